@@ -1,0 +1,1 @@
+"""Learn who should talk to whom in a team of LLM agents."""

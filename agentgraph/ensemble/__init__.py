@@ -1,0 +1,1 @@
+"""Ways to combine answers. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Communication graphs, and distributions over them."""

@@ -1,0 +1,1 @@
+"""Model calls: providers, the call store, and everything that limits spending."""

@@ -1,0 +1,1 @@
+"""Tasks: what is asked, how files of them are read, and how answers are found and scored."""

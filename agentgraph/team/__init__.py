@@ -1,0 +1,1 @@
+"""Agents, their roles and attackers, and how a team answers a task."""

@@ -1,0 +1,1 @@
+"""Trainers: each turns a budget of model calls into a graph."""
