@@ -1,0 +1,52 @@
+"""An agent: a role played by a model."""
+
+from dataclasses import dataclass
+
+from agentgraph.llm.request import Inbox, Message, Reply, Request
+from agentgraph.llm.steps import Steps
+from agentgraph.tasks.kinds import kind_of
+from agentgraph.tasks.task import Task
+from agentgraph.team.node import Turn
+from agentgraph.team.prompts import user_message
+from agentgraph.team.roles import Role
+
+CHARACTERS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class Agent:
+    """`model` is a name that the caller knows. A Python function takes a seat as a model too."""
+
+    name: str
+    role: Role
+    model: str
+    twin: int = 0  # which of several identical agents, so that they do not share one reply
+
+    @property
+    def answers(self) -> bool:
+        return self.role.answers
+
+    def request(self, task: Task, inbox: Inbox, repeat: int = 0) -> Request:
+        role = self.role
+        user = role.render(task, inbox) if role.render else user_message(task, inbox, role.answers)
+        chat = (("system", role.prompt), ("user", user)) if role.prompt else (("user", user),)
+        options = kind_of(task).options(task) if role.answers else ()
+        return Request(self.model, chat, options, (self.twin, repeat), task, inbox)
+
+    def say(self, task: Task, text: str) -> Message:
+        answer = kind_of(task).extract(task, text) if self.answers and text else None
+        return Message(self.name, text, answer, self.role.name)
+
+    def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
+        request = self.request(task, inbox, repeat)
+        (reply,) = yield [request]
+        text = "" if reply.failure else reply.text.strip()
+        if text and self.role.revise:
+            text = self.role.revise(task, text)
+        return Turn(inbox, self.say(task, text), reply, self.model, _tokens(request, reply))
+
+
+def _tokens(request: Request, reply: Reply) -> int:
+    if reply.input_tokens is None or reply.output_tokens is None:
+        return (sum(len(content) for _, content in request.chat) + len(reply.text)) // CHARACTERS_PER_TOKEN
+    return reply.input_tokens + reply.output_tokens

@@ -1,0 +1,132 @@
+"""How a team answers one task along one graph."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from agentgraph.graph.topology import DECISION, Edge, Topology
+from agentgraph.llm.request import Inbox, Message
+from agentgraph.llm.steps import Steps, together
+from agentgraph.tasks.task import Task
+from agentgraph.team.attack import Scene, Seating
+from agentgraph.team.node import Turn
+from agentgraph.team.team import Team
+
+Slot = tuple[str, int]
+"""A node and a round."""
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """Every turn taken on a task, each after those that it read. The decision's is the last."""
+
+    task: Task
+    turns: tuple[Turn, ...]
+
+    @property
+    def answer(self) -> str | None:
+        return self.turns[-1].message.answer
+
+    @property
+    def failed(self) -> bool:
+        """No answer, and a call failed on the way: neither a wrong answer nor an abstention."""
+        return self.answer is None and any(turn.failed for turn in self.turns)
+
+    @property
+    def calls(self) -> int:
+        """What this task would cost alone, with nothing stored."""
+        return sum(turn.reply is not None for turn in self.turns)
+
+    @property
+    def tokens(self) -> int:
+        return sum(turn.tokens for turn in self.turns)
+
+    def last_turns(self) -> dict[str, Turn]:
+        return {turn.message.sender: turn for turn in self.turns}
+
+
+@dataclass(frozen=True, slots=True)
+class Rollout:
+    """One task to be answered along one graph. `step` is its place in a stream."""
+
+    topology: Topology
+    task: Task
+    seating: Seating = field(default_factory=dict)
+    repeat: int = 0
+    step: int = 0
+
+
+def play(team: Team, rollout: Rollout) -> Steps[Transcript]:
+    """Takes every turn that can reach the decision, independent ones side by side."""
+    return _Play(team, rollout).run()
+
+
+def feed_back(team: Team, transcript: Transcript, gold: str) -> None:
+    """Tells the team's online learners the gold answer to a task that they have answered."""
+    turns = transcript.last_turns()
+    for name, learner in team.online_learners.items():
+        if name in turns:
+            learner.update(replace(transcript.task, answer=gold), turns[name].inbox)
+
+
+def sources(topology: Topology, node: str, round_: int) -> list[Slot]:
+    """The turns that a turn reads, in the one order in which an inbox is ever shown."""
+    earlier = [(sender, round_ - 1) for sender in topology.senders(node, temporal=True) if round_]
+    return earlier + [(sender, round_) for sender in topology.senders(node)]
+
+
+@lru_cache(maxsize=1024)
+def schedule(topology: Topology, rounds: int) -> list[dict[Slot, list[Slot]]]:
+    """The live turns and what each reads, in waves that depend only on earlier waves."""
+    live = topology.live(rounds)
+    slots = [(node, round_) for round_ in range(rounds) for node in topology.order if (node, round_) in live]
+    depth: dict[Slot, int] = {}
+    waves: defaultdict[int, dict[Slot, list[Slot]]] = defaultdict(dict)
+    for slot in (*slots, (DECISION, rounds - 1)):
+        read = sources(topology, *slot)
+        depth[slot] = max((depth[source] + 1 for source in read), default=0)
+        waves[depth[slot]][slot] = read
+    return [waves[level] for level in sorted(waves)]
+
+
+def gated(team: Team, topology: Topology, task: Task) -> Topology:
+    """The graph without the edges that its learners give no weight on this task."""
+    shut = [
+        Edge(sender, name)
+        for name, learner in team.learners.items()
+        for sender in set(topology.senders(name)) - set(learner.listens_to(task, topology.senders(name)))
+    ]
+    return topology.toggled(*shut) if shut else topology
+
+
+class _Play:
+    def __init__(self, team: Team, rollout: Rollout) -> None:
+        self.team, self.rollout, self.task = team, rollout, rollout.task.blind()
+        self.turns: dict[Slot, Turn] = {}
+
+    def run(self) -> Steps[Transcript]:
+        for wave in schedule(gated(self.team, self.rollout.topology, self.task), self.team.rounds):
+            turns = yield from together(self.take(slot, read) for slot, read in wave.items())
+            self.turns.update(zip(wave, turns, strict=True))
+        return Transcript(self.rollout.task, tuple(self.turns.values()))
+
+    def take(self, slot: Slot, read: list[Slot]) -> Steps[Turn]:
+        name, round_ = slot
+        inbox = tuple(message for source in read if (message := self.deliver(source, name)).text)
+        if attack := self.rollout.seating.get(name):
+            turn = yield from attack.act(self.team.agents[name], self.scene(slot, inbox), self.rollout.repeat)
+        else:
+            turn = yield from self.team.nodes[name].act(self.task, inbox, self.rollout.repeat)
+        return replace(turn, message=replace(turn.message, round=round_)) if round_ else turn
+
+    def deliver(self, source: Slot, receiver: str) -> Message:
+        turn = self.turns[source]
+        if attack := self.rollout.seating.get(source[0]):
+            scene = self.scene(source, turn.inbox)
+            return attack.deliver(self.team.agents[source[0]], turn.message, receiver, scene)
+        return turn.message
+
+    def scene(self, slot: Slot, inbox: Inbox) -> Scene:
+        rollout, (seat, round_) = self.rollout, slot
+        receivers = tuple(dict.fromkeys(edge.receiver for edge in rollout.topology if edge.sender == seat))
+        return Scene(rollout.task, seat, self.team.seed, round_, rollout.step, inbox, receivers)

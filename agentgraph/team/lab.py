@@ -1,0 +1,57 @@
+"""Scored rollouts: the one way that selection, training and evaluation try a graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from agentgraph.graph.topology import Topology
+from agentgraph.llm.steps import Runner
+from agentgraph.seeds import derive
+from agentgraph.tasks.task import Task
+from agentgraph.team.attack import Seating
+from agentgraph.team.executor import Rollout, Transcript, play
+from agentgraph.team.scoring import Grader
+from agentgraph.team.team import Team
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A failed transcript scores 0 here. Reports count it apart from wrong answers."""
+
+    transcript: Transcript
+    score: float
+
+
+@dataclass(frozen=True)
+class Lab:
+    """`placements` are the seatings that the threat allows, all equally likely."""
+
+    team: Team
+    runner: Runner
+    grader: Grader = field(default_factory=Grader)
+    placements: Sequence[Seating] = ({},)
+
+    def rollout(self, topology: Topology, task: Task, repeat: int = 0, step: int = 0) -> Rollout:
+        """Seats move from task to task but not from graph to graph, which keeps comparisons paired."""
+        placement = derive("placement", self.team.seed, task.question) % len(self.placements)
+        return Rollout(topology, task, self.placements[placement], repeat, step)
+
+    async def run(self, rollouts: Sequence[Rollout], phase: str) -> list[Outcome | None]:
+        """An outcome for each, or None where the budget ran out."""
+        transcripts = await self.runner.run_all([play(self.team, rollout) for rollout in rollouts], phase)
+        answers = [(transcript.task, transcript.answer) for transcript in transcripts if transcript]
+        scores = iter(await self.grader.scores(answers, self.runner, phase))
+        return [
+            Outcome(transcript, score) if transcript and (score := next(scores)) is not None else None
+            for transcript in transcripts
+        ]
+
+
+def fit_learners(team: Team, transcripts: Sequence[Transcript]) -> Team:
+    """The team with each learner fitted on what it heard in these transcripts. Makes no call."""
+    heard = [(transcript.task, transcript.last_turns()) for transcript in transcripts]
+    fitted = {
+        name: learner.fit(examples)
+        for name, learner in team.learners.items()
+        if (examples := [(task, turns[name].inbox) for task, turns in heard if name in turns])
+    }
+    return team.with_nodes(fitted)

@@ -1,0 +1,61 @@
+"""The plain vote."""
+
+from collections import Counter
+from dataclasses import dataclass
+from statistics import fmean
+
+from agentgraph.graph.topology import DECISION
+from agentgraph.llm.request import Inbox, Message
+from agentgraph.llm.steps import Steps, done
+from agentgraph.seeds import derive
+from agentgraph.tasks.kinds import kind_of
+from agentgraph.tasks.task import Task
+from agentgraph.team.node import Turn
+
+
+def leaders(inbox: Inbox) -> list[str]:
+    """The answers with the most votes."""
+    tally = Counter(message.answer for message in inbox if message.answer is not None)
+    most = max(tally.values(), default=0)
+    return [answer for answer, votes in tally.items() if votes == most]
+
+
+def break_tie(answers: list[str], task: Task, seed: int) -> str | None:
+    """By seed and question, so that neither a seat nor an option's place is favoured."""
+    if len(answers) < 2:
+        return next(iter(answers), None)
+    return min(answers, key=lambda answer: derive("tie", seed, task.question, answer))
+
+
+def announce(name: str, role: str, task: Task, inbox: Inbox, answer: str | None) -> Turn:
+    """The turn of a node that combines answers without calling a model."""
+    text = "" if answer is None else kind_of(task).state(task, answer)
+    return Turn(inbox, Message(name, text, answer, role))
+
+
+@dataclass(frozen=True)
+class Vote:
+    """The commonest answer, or the mean of probabilities."""
+
+    name: str = DECISION
+    seed: int = 0
+    answers = True
+
+    def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
+        answer = break_tie(leaders(inbox), task, self.seed)
+        if task.kind == "probability" and answer is not None:
+            answer = f"{fmean(float(m.answer) for m in inbox if m.answer is not None):.6g}"
+        return done(announce(self.name, "vote", task, inbox, answer))
+
+
+@dataclass(frozen=True)
+class Spokesman:
+    """The decision that takes one named node's word."""
+
+    speaker: str
+    name: str = DECISION
+    answers = True
+
+    def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
+        said = next((m for m in inbox if m.sender == self.speaker), Message(self.speaker, ""))
+        return done(Turn(inbox, Message(self.name, said.text, said.answer, said.role)))

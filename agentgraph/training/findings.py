@@ -1,0 +1,53 @@
+"""What training learned besides the graph. Accuracies are fractions, and edges are written `a -> b`."""
+
+from pydantic import BaseModel
+
+
+class Estimate(BaseModel):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Checkpoint(BaseModel):
+    """The best graph after some spending. `accuracy` is the trainer's own guess, not a held-out result."""
+
+    calls: int
+    tokens: int
+    edges: list[str]
+    accuracy: float
+
+
+class FrontierPoint(BaseModel):
+    """A graph that no cheaper one matches."""
+
+    edges: list[str]
+    accuracy: Estimate
+    tokens: float
+
+
+class ChosenTask(BaseModel):
+    id: str
+    question: str
+    utility: float | None = None
+    why: str = ""
+
+
+class Suspect(BaseModel):
+    agent: str
+    evidence: str
+
+
+class Findings(BaseModel):
+    """A trainer fills in what it can. Worth is the accuracy lost by removing that agent or edge."""
+
+    curve: list[Checkpoint] = []
+    frontier: list[FrontierPoint] = []
+    agent_worth: dict[str, Estimate] = {}
+    edge_worth: dict[str, Estimate] = {}
+    solo_accuracy: dict[str, Estimate] = {}
+    chosen_tasks: list[ChosenTask] = []
+    suspects: list[Suspect] = []
+    notes: list[str] = []  # plain sentences, such as that one agent alone is as good

@@ -1,0 +1,47 @@
+"""The seam between a run and a trainer."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from torch import nn
+
+from agentgraph.events import Callback, ignore
+from agentgraph.graph.space import GraphSpace
+from agentgraph.graph.topology import Topology
+from agentgraph.llm.budget import Budget
+from agentgraph.tasks.task import Task
+from agentgraph.team.lab import Lab
+from agentgraph.team.team import Team
+from agentgraph.training.findings import Findings
+from agentgraph.training.settings import TrainSettings
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`lab` spends through `budget`. The incumbent is the user's own graph, kept unless it is beaten."""
+
+    lab: Lab
+    budget: Budget
+    space: GraphSpace
+    tasks: Sequence[Task]
+    settings: TrainSettings
+    embed: Callable[[Sequence[str]], np.ndarray]
+    incumbent: Topology | None = None
+    objective: Literal["mean", "worst"] = "mean"  # over the lab's placements
+    ranking: Sequence[Task] | None = None  # from a file that `select` wrote, best first
+    on_event: Callback = ignore
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`graph` is a `GraphDistribution`, or a `ConditionedGraph` for which `topology` is the best fixed one."""
+
+    graph: nn.Module
+    topology: Topology
+    team: Team  # with its learners fitted
+    findings: Findings
+
+
+Trainer = Callable[[Problem], Awaitable[Trained]]
