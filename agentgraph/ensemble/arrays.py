@@ -1,0 +1,22 @@
+"""Array types, and the two steps that every method here shares."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+Answers = Sequence[Sequence[Any]] | NDArray[Any]
+"""A row per task and a column per model. None or NaN where a model gave no answer."""
+
+
+def missing(value: Hashable) -> bool:
+    return value is None or value != value
+
+
+def shares(weights: Floats) -> Floats:
+    """Weights scaled to sum to 1 along the last axis. Rows of zeros stay zeros."""
+    return weights / (weights.sum(-1, keepdims=True) + 1e-300)

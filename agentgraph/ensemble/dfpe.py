@@ -1,0 +1,83 @@
+"""Diverse Fingerprint Ensemble (Cohen et al., "DFPE: A Diverse Fingerprint Ensemble", Algorithm 1)."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agentgraph.ensemble.arrays import Answers, Flags, Floats, Ints, shares
+from agentgraph.ensemble.voting import Ballots, Subjects, Vote, filled_accuracy, group
+from agentgraph.errors import InputError, unknown
+
+PRESETS = {"optimal": (0.05, 1e-4), "balanced": (0.5, 1e-3)}  # quantile, eps
+
+
+class DFPE(Vote):
+    """Per subject: cluster the models by fingerprint, drop those below an accuracy quantile, keep each
+    cluster's most accurate, and weigh it by exp(gamma · accuracy). `quantile` and `eps` override the preset.
+    """
+
+    def __init__(
+        self,
+        preset: str = "optimal",
+        *,
+        quantile: float | None = None,
+        eps: float | None = None,
+        gamma: float = 5.0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(seed)
+        if preset not in PRESETS:
+            raise unknown("DFPE preset", preset, PRESETS)
+        self.quantile = PRESETS[preset][0] if quantile is None else quantile
+        self.eps = PRESETS[preset][1] if eps is None else eps
+        self.gamma = gamma
+        if not (0 <= self.quantile <= 1 and self.eps > 0 and 0 <= gamma < np.inf):
+            raise InputError("DFPE needs a quantile from 0 to 1, an eps above 0 and a gamma of 0 or more.")
+
+    def fit(
+        self,
+        answers: Answers,
+        gold: Sequence[Hashable],
+        subjects: Subjects = None,
+        *,
+        embeddings: dict[int, NDArray[Any]] | None = None,
+        asked: Flags | None = None,
+    ) -> Self:
+        """An abstention counts as wrong, unless `asked` (tasks, models) says that the model never saw the task.
+
+        `embeddings` maps some or all rows to their replies' embeddings, (models, dimensions), with zeros
+        for a missing reply. Without them every model is its own cluster.
+        """
+        right = filled_accuracy(Ballots(answers).right(gold), asked)
+        names, index = group(subjects, len(right))
+
+        def weigh(rows: Ints) -> Floats:
+            replies = [embeddings[row] for row in rows.tolist() if embeddings and row in embeddings]
+            clusters = self._cluster(np.mean(replies, 0)) if replies else np.arange(right.shape[1])
+            return self._weigh(right[rows].mean(0), clusters)
+
+        self.weights_ = weigh(np.arange(len(right)))
+        self.subject_weights_ = {name: weigh(np.flatnonzero(index == at)) for at, name in enumerate(names)}
+        return self
+
+    def _cluster(self, fingerprints: Floats) -> Ints:
+        from sklearn.cluster import DBSCAN
+
+        return np.asarray(DBSCAN(self.eps, min_samples=1, metric="cosine").fit_predict(fingerprints))
+
+    def _weigh(self, accuracy: Floats, clusters: Ints) -> Floats:
+        ranked = np.argsort(-accuracy, kind="stable")
+        representatives = ranked[np.unique(clusters[ranked], return_index=True)[1]]
+        chosen = representatives[accuracy[representatives] >= np.quantile(accuracy, self.quantile) - 1e-12]
+        weights = np.zeros(len(accuracy))
+        weights[chosen] = np.exp(self.gamma * (accuracy[chosen] - accuracy.max()))
+        return shares(weights)
+
+
+def fingerprint_rows(subjects: Subjects, tasks: int, most: int) -> list[int]:
+    """Up to `most` rows per subject, evenly spaced. Embedding replies is nearly all of DFPE's cost."""
+    _, index = group(subjects, tasks)
+    shards = (np.flatnonzero(index == at) for at in np.unique(index))
+    return [row for rows in shards for row in rows[:: -(-len(rows) // most)].tolist()] if most else []

@@ -1,0 +1,82 @@
+"""The default gate for numbers and probabilities: a bank of exact hidden-Markov filters.
+
+A filter that forecasts p holds a distribution π over a hidden expert. While that expert is i, the
+target is drawn around p + reach·(fᵢ − p). Reach 1 is MoE-F's "one expert is best"; a short reach only
+asks which way the blend should move, and so finds blends that beat every expert. At each step the
+hidden expert is redrawn with probability `switch`, in favour of those with small recent errors.
+
+The bank is a grid over reach, noise and switch rate, and one more filter of the same form weighs its
+members. Errors are measured in units of the gate's own recent error, so there is no scale to tune.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from agentgraph.ensemble.arrays import Flags, Floats, shares
+
+REACH_AND_SHARPNESS = ((1.0, 1.0), (0.3, 1.0), (0.1, 1.0), (0.03, 1.0), (0.01, 1.0), (0.3, 4.0), (0.1, 8.0))
+SWITCH_RATES = (0.001, 0.01, 0.05, 0.25)
+GRID = np.array([(*pair, rate) for pair, rate in product(REACH_AND_SHARPNESS, SWITCH_RATES)])
+REACH, SHARPNESS, SWITCH = GRID.T[:, :, None]
+TOP_SWITCH = 0.003
+MEMORY = 50  # steps that count as recent
+TAILS = 10.0  # Student's degrees of freedom: one wild target cannot wipe out what was learned
+EDGE = 1e-3  # keeps a forecast of exactly 0 or 1 from being infinitely wrong
+
+
+@dataclass
+class FilterBank:
+    beliefs: Floats  # (filters, experts): each filter's π
+    trust: Floats  # (filters,): the softmin over the filters' past losses
+    penalty: Floats  # (experts,): recent mean of log(1 + squared error / noise)
+    seen: Floats  # (experts,): how many targets each expert has been scored on
+    recent: Floats  # (up to MEMORY,): the gate's own last squared errors
+    cross_entropy: bool
+
+    @classmethod
+    def start(cls, experts: int, cross_entropy: bool) -> Self:
+        beliefs, trust = shares(np.ones((len(GRID), experts))), shares(np.ones(len(GRID)))
+        return cls(beliefs, trust, np.zeros(experts), np.zeros(experts), np.zeros(0), cross_entropy)
+
+    def weights(self, present: Flags) -> Floats:
+        return self.trust @ shares(self.beliefs * present)
+
+    def update(self, forecasts: Floats, present: Flags, target: float) -> None:
+        """An absent expert is taken to agree with each filter, so it is neither credited nor blamed."""
+        misses = (target - forecasts) * present
+        squares = misses * misses
+        if not squares.any():
+            return
+        members = shares(self.beliefs * present) @ misses
+        noise = self._noise(float(self.trust @ members) ** 2, squares[present])
+        self.seen += present
+        self.penalty += present * (np.log1p(squares / noise) - self.penalty) / self.seen.clip(1, MEMORY)
+        # An even restart would keep leaking weight to an expert that is wildly wrong.
+        restart = shares(np.exp(self.penalty.min() - self.penalty) + 1e-100)
+
+        own = members[:, None]
+        evidence = SHARPNESS * self._log_likelihood(own + REACH * present * (misses - own), noise)
+        beliefs = _bayes(self.beliefs, evidence)
+        self.beliefs = beliefs + SWITCH * (restart - beliefs)
+        trust = _bayes(self.trust, self._log_likelihood(members, noise))
+        self.trust = trust + TOP_SWITCH * (1 / len(trust) - trust)
+
+    def _log_likelihood(self, miss: Floats, noise: float) -> Floats:
+        if self.cross_entropy:
+            return np.log(1 + EDGE - np.abs(miss))  # the probability that was given to the outcome
+        return np.log1p(miss * miss / (TAILS * noise)) * (-(TAILS + 1) / 2)
+
+    def _noise(self, own: float, squares: Floats) -> float:
+        """The mean of the gate's recent squared errors, with wild steps and wild experts clipped."""
+        squares.sort()
+        usual = float(squares[(len(squares) - 1) // 2] or squares[-1])
+        self.recent = np.concatenate([self.recent[1 - MEMORY :], [min(max(own, 1e-4 * usual), 10 * usual)]])
+        ordered = np.sort(self.recent)
+        return float(np.minimum(ordered, 30 * ordered[(len(ordered) - 1) // 2]).sum()) / len(ordered)
+
+
+def _bayes(prior: Floats, log_likelihood: Floats) -> Floats:
+    return shares(prior * np.exp(log_likelihood - log_likelihood.max(-1, keepdims=True)))

@@ -1,0 +1,72 @@
+"""Pooling and scoring yes/no forecasts, after "Diversity is the Strength of the AI Crowd".
+
+`forecasts` is (questions, models): each model's mean probability, or NaN where it gave none.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agentgraph.ensemble.arrays import Floats
+
+CLIP = 0.05
+
+
+def pool(forecasts: Floats, weights: Floats, clip: float = CLIP) -> Floats:
+    """The clipped weighted mean: (questions,), or (teams, questions) for (teams, models) weights.
+
+    A missing forecast's weight goes to the others. Where the whole team is silent the result is 0.5.
+    """
+    total, heard = weights @ np.nan_to_num(forecasts).T, weights @ (1.0 - np.isnan(forecasts)).T
+    return np.divide(total, heard, out=np.full(total.shape, 0.5), where=heard > 0).clip(clip, 1 - clip)
+
+
+def baseline_score(probability: Floats, outcomes: Floats) -> Floats:
+    """100·(1 + log₂ p(outcome)) per question: 0 for a coin, 100 for perfect foresight."""
+    return 100 * (1 + np.log2(np.abs(1 - outcomes - probability)))
+
+
+def team_scores(forecasts: Floats, outcomes: Floats, weights: Floats) -> Floats:
+    """The mean baseline score of each row of (teams, models) weights, in bounded memory."""
+    blocks = np.array_split(weights, len(weights) * len(outcomes) // 1_000_000 + 1)
+    return np.concatenate([baseline_score(pool(forecasts, block), outcomes).mean(1) for block in blocks])
+
+
+def divergence(forecasts: Floats) -> Floats:
+    """(models, models): the mean Jensen–Shannon divergence, in bits, over the questions both forecast."""
+    own = _entropy(forecasts)
+    matrix = np.full((forecasts.shape[1],) * 2, np.nan)
+    for model, row in enumerate(matrix):
+        each = _entropy((forecasts[:, [model]] + forecasts) / 2) - (own[:, [model]] + own) / 2
+        shared = (~np.isnan(each)).sum(0)
+        np.divide(np.nansum(each, 0), shared, out=row, where=shared > 0)
+    return matrix.clip(0)
+
+
+def simplex(forecasts: Floats, outcomes: Floats, steps: int = 20) -> tuple[Floats, Floats]:
+    """For three models: every mix in multiples of 1/steps, (mixes, 3), and each one's score."""
+    mixes = np.array([(a, b, steps - a - b) for a in range(steps + 1) for b in range(steps + 1 - a)]) / steps
+    return mixes, team_scores(forecasts, outcomes, mixes)
+
+
+class Ambiguity(NamedTuple):
+    """Krogh and Vedelsby's identity for the unclipped mean: error = member_error − diversity."""
+
+    error: float
+    member_error: float
+    diversity: float
+
+
+def ambiguity(forecasts: Floats, outcomes: Floats, weights: Floats) -> Ambiguity:
+    """Mean squared errors. A missing forecast is treated as in `pool`."""
+    mean = pool(forecasts, weights, clip=0)[:, None]
+    heard = weights * ~np.isnan(forecasts)
+    heard[~heard.any(1)] = weights
+    members, share = np.where(np.isnan(forecasts), mean, forecasts), heard / heard.sum(1, keepdims=True)
+    truth = outcomes[:, None]
+    gaps = (mean - truth, members - truth, members - mean)
+    return Ambiguity(*(float((share * gap**2).sum(1).mean()) for gap in gaps))
+
+
+def _entropy(p: Floats) -> Floats:
+    return -p * np.log2(p.clip(1e-300)) - (1 - p) * np.log2((1 - p).clip(1e-300))
