@@ -1,0 +1,119 @@
+"""The training budget: what a seeded algorithm may ask for, whatever the store already holds."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import count
+
+from agentgraph.events import Callback, Event, ignore
+from agentgraph.llm.caller import Caller
+from agentgraph.llm.ledger import Spend, Usage, check_enforceable, usage, worst_case
+from agentgraph.llm.request import Reply, Request
+from agentgraph.llm.settings import Caps
+from agentgraph.llm.steps import Steps, T
+
+Asked = list[tuple[bytes, Request]]
+
+GUESSED_PROMPT = 500  # tokens, for `calls_left` before the first call
+UNCAPPED = 1_000_000  # `calls_left` where no cap binds
+
+
+class Budget:
+    """A `Runner` that charges each distinct call once, stored or not, and never exceeds a cap.
+
+    Work advances in waves, and each wave is admitted in the order given and settled in that order.
+    So nothing here depends on which reply arrives first, on retries, or on the store.
+    """
+
+    def __init__(self, caller: Caller, caps: Caps, on_event: Callback = ignore) -> None:
+        check_enforceable(caps, caller.models, "train.budget")
+        self.caller, self.caps, self.on_event = caller, caps, on_event
+        self.spent = Spend()
+        self.by_phase: defaultdict[str, Spend] = defaultdict(Spend)
+        self._reserved = Spend()  # the worst cases of the calls in `spent`
+        self._charged: dict[bytes, Reply] = {}
+
+    @property
+    def calls_left(self) -> int:
+        """Exact under a cap on calls. Under the others, estimated from the calls so far."""
+        left = UNCAPPED if self.caps.calls is None else self.caps.calls - self.spent.calls
+        for unit in ("tokens", "usd"):
+            if (cap := getattr(self.caps, unit)) is None:
+                continue
+            typical, worst = (self.spent, self._reserved) if self.spent.calls else (self._guess(),) * 2
+            # The last call needs room for its worst case, and those before it for what they use.
+            room = cap - getattr(self.spent, unit) - getattr(worst, unit) / worst.calls
+            if room < 0:
+                return 0
+            if each := getattr(typical, unit) / typical.calls:
+                left = min(left, 1 + int(room / each))
+        return left
+
+    @property
+    def calls_total(self) -> int:
+        return self.spent.calls + self.calls_left
+
+    def _guess(self) -> Spend:
+        models = self.caller.models.values()
+        return sum((Usage(GUESSED_PROMPT, model.max_tokens or 0).at(model) for model in models), Spend())
+
+    async def run_all(self, work: Sequence[Steps[T]], phase: str) -> list[T | None]:
+        """Results in order, with None for work that needs a call for which there is no room."""
+        await asyncio.sleep(0)  # a trainer that only repeats itself must still hear Ctrl-C
+        results: list[T | None] = [None] * len(work)
+        waiting: dict[int, Asked | None] = dict.fromkeys(range(len(work)))
+        while True:
+            blocked: dict[int, Asked] = {}
+            for index, asked in waiting.items():
+                try:
+                    blocked[index] = self._advance(work[index], asked)
+                except StopIteration as stop:
+                    results[index] = stop.value
+            if not (wave := self._admit(blocked.values())):
+                return results
+            await self._charge(wave, phase)
+            waiting = dict(blocked)
+
+    def _advance(self, steps: Steps[T], asked: Asked | None) -> Asked:
+        """Runs through calls that are already charged, up to the first that is not."""
+        key, charged = self.caller.key, self._charged
+        if asked is None:
+            asked = [(key(request), request) for request in next(steps)]
+        while True:
+            try:
+                replies = [charged[name] for name, _ in asked]
+            except KeyError:
+                return asked
+            asked = [(key(request), request) for request in steps.send(replies)]
+
+    def _admit(self, blocked: Iterable[Asked]) -> dict[bytes, tuple[Request, Usage]]:
+        """The calls whose worst cases fit together. The rest may fit once these have settled."""
+        wave: dict[bytes, tuple[Request, Usage]] = {}
+        total = self.spent
+        for asked in blocked:
+            new = {key: request for key, request in asked if key not in self._charged and key not in wave}
+            if (total + Spend(calls=len(new))).over(self.caps):
+                continue  # part of a step is of no use
+            for key, request in new.items():
+                model = self.caller.models[request.model]
+                worst = worst_case(model, request)
+                if (more := total + worst.at(model)).over(self.caps):
+                    break
+                wave[key], total = (request, worst), more
+        return wave
+
+    async def _charge(self, wave: dict[bytes, tuple[Request, Usage]], phase: str) -> None:
+        landed, total = count(self.spent.calls + 1), max(self.calls_total, self.spent.calls + len(wave))
+        asked = [(key, request) for key, (request, _) in wave.items()]
+        replies = await self.caller.answer(
+            asked, phase, lambda: self.on_event(Event(phase, next(landed), total))
+        )
+        for (key, (request, worst)), reply in zip(wave.items(), replies, strict=True):
+            model = self.caller.models[request.model]
+            cost = usage(reply, worst).at(model)
+            self._charged[key] = reply
+            self._reserved += worst.at(model)
+            self.spent += cost
+            self.by_phase[phase] += cost
+        metrics = {"tokens": self.spent.tokens, "usd": self.spent.usd}
+        self.on_event(Event(phase, self.spent.calls, self.calls_total, metrics=metrics))

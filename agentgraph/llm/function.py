@@ -1,0 +1,54 @@
+"""Any Python function in the place of a model."""
+
+import asyncio
+import inspect
+import traceback
+from collections.abc import Awaitable, Callable
+
+from agentgraph.errors import AgentGraphError, RunError
+from agentgraph.llm.model import Model, Transient
+from agentgraph.llm.request import Inbox, Reply, Request
+from agentgraph.llm.settings import FREE
+from agentgraph.tasks.task import Task
+
+AgentFunction = Callable[[Task, Inbox], str | Awaitable[str]]
+
+
+class FunctionModel(Model):
+    """Calls `function(task, inbox)`, in a thread unless it is async. It counts as a call of no tokens.
+
+    Its replies are stored under `version`, so raise that when its behaviour changes. With `reuse=False`
+    it is called, and charged, every time.
+    """
+
+    def __init__(
+        self, function: AgentFunction, version: str | int = 1, reuse: bool = True, max_concurrency: int = 16
+    ) -> None:
+        self.function, self.version = function, version
+        self.reuse, self.max_concurrency = reuse, max_concurrency
+        self.price, self.max_tokens = FREE, 0
+        self.name = getattr(function, "__qualname__", type(function).__qualname__)
+
+    def identity(self, request: Request) -> str:
+        return repr((self.name, str(self.version), request.task, request.inbox))
+
+    async def complete(self, request: Request) -> Reply:
+        task = request.task or Task(request.chat[-1][1])
+        try:
+            if inspect.iscoroutinefunction(self.function):
+                text = self.function(task, request.inbox)
+            else:
+                text = await asyncio.to_thread(self.function, task, request.inbox)
+            if inspect.isawaitable(text):
+                text = await text
+        except (Transient, AgentGraphError):
+            raise
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise RunError(
+                f"The function {self.name} raised {type(error).__name__} on task {task.id!r}: {error} "
+                f"({place.filename}, line {place.lineno}). Mend it, then run the same command again."
+            ) from error
+        if not isinstance(text, str):
+            raise RunError(f"The function {self.name} must return a string, not {type(text).__name__}.")
+        return Reply(text, 0, 0)

@@ -1,0 +1,33 @@
+"""Loading from the Hugging Face hub, or from a folder in its format."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from agentgraph.errors import InputError
+
+
+def load_pretrained(loader: Callable[..., Any], name: str, **options: Any) -> Any:
+    """Prefers the copy on disk, which spares several requests and works offline."""
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    options["trust_remote_code"] = False
+    with suppress(OSError, ValueError):
+        return loader(name, local_files_only=True, **options)
+    try:
+        return loader(name, **options)
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"Cannot load {name!r}, which should be a Hugging Face model's name or folder: {reason}"
+        ) from error
+
+
+def fingerprint(name: str) -> str:
+    """A hub model is its name. A folder's files can be trained again, so it is their sizes and dates."""
+    if not (folder := Path(name)).is_dir():
+        return name
+    files = [(file.name, file.stat()) for file in sorted(folder.iterdir()) if file.is_file()]
+    return str([(file, stat.st_size, int(stat.st_mtime)) for file, stat in files])

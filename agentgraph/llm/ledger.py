@@ -1,0 +1,117 @@
+"""What calls cost, and the record of what was spent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from operator import add, attrgetter
+from typing import NamedTuple
+
+from agentgraph.errors import InputError
+from agentgraph.llm.model import Model
+from agentgraph.llm.request import Reply, Request
+from agentgraph.llm.settings import FREE, Caps
+
+# What a chat template may add, in tokens: markers around each message, and a system prompt of its own.
+PER_MESSAGE, PER_CHAT = 8, 128
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    calls: int = 0
+    tokens: int = 0
+    usd: float = 0.0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(self.calls + other.calls, self.tokens + other.tokens, self.usd + other.usd)
+
+    def __sub__(self, other: "Spend") -> "Spend":
+        return Spend(self.calls - other.calls, self.tokens - other.tokens, self.usd - other.usd)
+
+    def over(self, caps: Caps) -> str | None:
+        """The name of a cap that this exceeds."""
+        for unit in ("calls", "tokens", "usd"):
+            if (cap := getattr(caps, unit)) is not None and getattr(self, unit) > cap:
+                return unit
+        return None
+
+
+class Usage(NamedTuple):
+    input_tokens: int
+    output_tokens: int
+
+    def at(self, model: Model) -> Spend:
+        price = model.price or FREE
+        usd = (self.input_tokens * price.input + self.output_tokens * price.output) / 1e6
+        return Spend(1, self.input_tokens + self.output_tokens, usd)
+
+
+def worst_case(model: Model, request: Request) -> Usage:
+    """No token is shorter than a byte, and no reply is longer than the model's cap."""
+    read = sum(len(text.encode(errors="replace")) + PER_MESSAGE for _, text in request.chat)
+    return Usage(read + PER_CHAT, model.max_tokens or 0)
+
+
+def usage(reply: Reply, unknown: Usage) -> Usage:
+    """The reply's token counts, with a stand-in for any that it lacks."""
+    return Usage(
+        unknown.input_tokens if reply.input_tokens is None else reply.input_tokens,
+        unknown.output_tokens if reply.output_tokens is None else reply.output_tokens,
+    )
+
+
+def check_enforceable(caps: Caps, models: Mapping[str, Model], section: str) -> None:
+    for name, model in models.items():
+        if caps.usd is not None and model.price is None:
+            raise InputError(
+                f"{section}.usd needs models.{name}.price, in dollars per million tokens, such as "
+                "{input: 0.15, output: 0.60}. Write 0 for a model that costs nothing."
+            )
+        priced = caps.usd is not None and model.price != FREE
+        if model.max_tokens is None and (priced or caps.tokens is not None):
+            raise InputError(
+                f"{section}.{'usd' if priced else 'tokens'} needs models.{name}.max_tokens, "
+                "or one long reply could exceed it."
+            )
+
+
+@dataclass(slots=True)
+class Tally:
+    """One phase's line in the ledger. Tokens and dollars are those that providers reported."""
+
+    attempts: int = 0  # counted before sending, so that a killed process hides none
+    paid: int = 0  # attempts that brought a reply
+    reused: int = 0  # requests answered by the store, or by an identical call in flight
+    cut_off: int = 0
+    unanswered: int = 0  # replies that report an overflow or a refusal
+    unknown_usage: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+
+    @classmethod
+    def of(cls, reply: Reply, model: Model) -> "Tally":
+        known = usage(reply, Usage(0, 0))
+        return cls(
+            paid=1,
+            cut_off=int(reply.cut_off),
+            unanswered=int(reply.failure is not None),
+            unknown_usage=int(reply.input_tokens is None or reply.output_tokens is None),
+            input_tokens=known.input_tokens,
+            output_tokens=known.output_tokens,
+            usd=known.at(model).usd,
+        )
+
+    @property
+    def failed(self) -> int:
+        """Attempts that brought no reply, those lost in flight included."""
+        return self.attempts - self.paid
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*map(add, counts(self), counts(other)))
+
+
+COUNTS = tuple(field.name for field in fields(Tally))
+counts = attrgetter(*COUNTS)

@@ -1,0 +1,57 @@
+"""What the rest of the library needs from a model."""
+
+from abc import abstractmethod
+from hashlib import sha256
+from typing import Protocol
+
+from agentgraph.llm.request import Reply, Request
+from agentgraph.llm.settings import Price
+
+
+class Model(Protocol):
+    """Subclass it to inherit the defaults. Storing, retrying and accounting are the caller's job."""
+
+    price: Price | None = None
+    max_tokens: int | None = None  # the longest reply, without which no worst case can be reserved
+    max_concurrency: int = 64
+    reuse: bool = True
+
+    @abstractmethod
+    def identity(self, request: Request) -> str:
+        """Everything that decides the reply, other than the request's `model`, `chat` and `sample`."""
+
+    @abstractmethod
+    async def complete(self, request: Request) -> Reply:
+        """Makes one attempt. Raises `Transient` if another might work, and `RunError` if none would."""
+
+    async def close(self) -> None:
+        """Lets go of connections and threads. A later call opens them again."""
+        return
+
+
+class Transient(Exception):
+    """An attempt failed, and the next may not."""
+
+    def __init__(self, why: str, *, wait: float = 0, billed: bool = True, attempts: int = 20) -> None:
+        super().__init__(why)
+        self.wait = wait  # seconds that the provider asked for
+        self.billed = billed  # False only where the provider certainly did no work
+        self.attempts = attempts  # at 30% faults, one call in 3e10 fails twenty times
+
+
+def call_key(model: Model, request: Request) -> bytes:
+    """The name of a call in the store. Lengths keep one field's text from posing as the next field."""
+    parts = [request.model, model.identity(request), str(request.sample)]
+    for message in request.chat:
+        parts += message
+    text = f"{list(map(len, parts))}{''.join(parts)}"
+    return sha256(text.encode(errors="surrogatepass")).digest()[:16]
+
+
+def without_reasoning(text: str) -> str:
+    """Drops a leading `<think>` block, whose opening tag some chat templates put in the prompt."""
+    thought, closed, answer = text.partition("</think>")
+    opened = thought.lstrip().startswith("<think>")
+    if closed and (opened or "<think>" not in thought):
+        return answer.strip()
+    return "" if opened else text.strip()
