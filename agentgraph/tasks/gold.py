@@ -1,0 +1,167 @@
+"""Reads gold answers. Their kind, and whether 2 means B, C or the option "2", shows only across a file."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from fractions import Fraction
+
+from agentgraph.errors import InputError
+from agentgraph.tasks import numerals
+from agentgraph.tasks.kinds import LETTERS, TEXT
+from agentgraph.tasks.records import Draft
+from agentgraph.tasks.settings import TaskFormat
+from agentgraph.tasks.task import KindName, Task
+from agentgraph.tasks.text import fold, quote
+
+MAX_INFERRED_LABELS = 100
+MAX_SPELLINGS = 10_000  # distinct answers remembered while looking for a label set
+
+_LETTER = re.compile(r"(?:option )?\(?([a-w])\)?")
+_LETTER_AND_TEXT = re.compile(r"\(?([a-w])[).:] ?(.+)")
+_POSITION = re.compile(r"([0-9]{1,2})(?:\.0+)?")
+_RATIO = re.compile(r"-?[0-9]{1,30}/[1-9][0-9]{0,29}")
+_CODE = re.compile(r"0[0-9]")  # leading zeros: a postcode, not a quantity
+_OUTCOMES = {"yes": "1", "true": "1", "no": "0", "false": "0"}
+_PAIRS = (("no", "yes"), ("false", "true"))
+_READINGS = {"letter": "a letter", "text": "its text", "0": "counting from 0", "1": "counting from 1"}
+
+
+class Gold:
+    """Shown every draft once, it then turns each into a task."""
+
+    def __init__(self, drafts: Iterable[Draft], format: TaskFormat) -> None:
+        self._format = format
+        self._readings = set(_READINGS)  # those that fit every choice answer
+        self._spellings: Counter[str] = Counter()
+        self._marks = numerals.MarkEvidence()
+        self._total = self._numeric = self._long = 0
+        self._codes = False
+        self._first_word = ""
+        for draft in drafts:
+            if draft.answer is None:
+                continue
+            if not draft.choices:
+                self._see(draft, draft.answer)
+            elif len(self._readings) > 1 or self._readings - {"letter"}:
+                self._readings &= self._positions(draft).keys() or self._readings
+        self._labels = {fold(label): label for label in format.labels} or self._label_set()
+        self._kind = format.kind or ("label" if format.labels else self._infer_kind())
+        self._mark = format.decimal or "."
+        if self._kind in ("number", "probability") and not format.decimal:
+            self._mark = self._marks.mark('Set tasks.decimal to "." or ",".')
+
+    def task(self, draft: Draft) -> Task:
+        kind = "choice" if draft.choices else draft.kind or self._kind
+        labels = (draft.labels or tuple(self._labels.values())) if kind == "label" else ()
+        if kind == "choice" and not draft.choices:
+            raise InputError(
+                f"{draft.where} has no choices. Add them, or name their column in tasks.columns."
+            )
+        if kind == "label" and len(labels) < 2:
+            raise InputError(f"{draft.where}: the labels are not known. List them in tasks.labels.")
+        answer = draft.answer and self._canonical(draft, draft.answer, kind)
+        return Task(
+            draft.question,
+            draft.id,
+            draft.context,
+            draft.choices,
+            answer,
+            draft.subject,
+            kind,
+            labels,
+            draft.extra,
+        )
+
+    def _see(self, draft: Draft, answer: str) -> None:
+        self._total += 1
+        self._long += len(answer.split(maxsplit=TEXT.MAX_WORDS)) > TEXT.MAX_WORDS or "\n" in answer
+        if len(self._spellings) < MAX_SPELLINGS:
+            self._spellings[answer[:200]] += 1
+        if answer.isdigit() or numerals.is_number(answer) or _RATIO.fullmatch(answer):
+            self._numeric += 1
+            self._codes |= bool(_CODE.match(answer))
+            if not draft.exact:
+                self._marks.add(answer, draft.where, draft.doubtful)
+        elif not self._first_word:
+            self._first_word = f"{draft.where}: the answer {quote(answer)}"
+
+    def _label_set(self) -> dict[str, str]:
+        """Each label in its commonest spelling, in an order that says nothing about the answers."""
+        labels = {fold(answer): answer for answer, _ in reversed(self._spellings.most_common())}
+        for pair in _PAIRS:
+            if labels and labels.keys() <= set(pair):
+                labels = dict(zip(pair, pair, strict=True))
+        return dict(sorted(labels.items()))
+
+    def _infer_kind(self) -> KindName:
+        keys = tuple(self._labels)
+        if keys in _PAIRS or (keys == ("0", "1") and self._total > 2):
+            return "label"
+        if self._numeric and 4 * self._numeric >= 3 * self._total and not self._codes:
+            if self._first_word:
+                raise InputError(
+                    f"{self._first_word} is not a number, as the others are. Fix it, or set tasks.kind to text."
+                )
+            return "number"
+        if 2 * self._long > self._total:
+            return "free"
+        repeated = 2 <= len(keys) <= min(MAX_INFERRED_LABELS, self._total / 2)
+        return "label" if repeated and not self._long else "text"
+
+    def _canonical(self, draft: Draft, answer: str, kind: KindName) -> str:
+        if kind == "choice":
+            return self._letter(draft)
+        if kind == "label":
+            labels = {fold(label): label for label in draft.labels} or self._labels
+            if (label := labels.get(fold(answer))) is None:
+                raise _bad(
+                    draft, f"is not among the labels {', '.join(labels.values())}. Add it to tasks.labels"
+                )
+            return label
+        if kind in ("text", "free"):
+            return TEXT.canonical(answer) if kind == "text" else answer
+        if kind == "probability":
+            answer = _OUTCOMES.get(fold(answer), answer)
+        mark, percent = "." if draft.exact else self._mark, 100 if kind == "probability" else 1
+        value = Fraction(answer) if _RATIO.fullmatch(answer) else numerals.parse(answer, mark, percent)
+        if value is None or (kind == "probability" and not 0 <= value <= 1):
+            raise _bad(
+                draft, "is not a number" if kind == "number" else "is not yes, no, 0 to 1 or 0% to 100%"
+            )
+        return numerals.spell(Fraction(value) if kind == "number" else round(Fraction(value), 6))
+
+    def _letter(self, draft: Draft) -> str:
+        found = self._positions(draft)
+        if not found:
+            last = LETTERS[len(draft.choices) - 1]
+            raise _bad(draft, f"names no option. Write a letter from A to {last}, or the option's text")
+        if fitting := {reading: found[reading] for reading in found if reading in self._readings}:
+            found = fitting
+        elif found.keys() <= {"0", "1"} and self._format.index_base is None:
+            raise _bad(draft, "is a position, but the answers fit no one way of counting. Write letters")
+        if "letter" not in found and len(set(found.values())) > 1:
+            ways = " or ".join(f"{LETTERS[position]} ({_READINGS[how]})" for how, position in found.items())
+            raise _bad(draft, f"could be {ways}. Set tasks.index_base to 0 or 1, or write letters")
+        return LETTERS[next(iter(found.values()))]
+
+    def _positions(self, draft: Draft) -> dict[str, int]:
+        """The option that the answer names, under each way of reading it that names one."""
+        answer, count, base = fold(draft.answer or ""), len(draft.choices), self._format.index_base
+        found = {}
+        if letter := _LETTER.fullmatch(answer):
+            found["letter"] = ord(letter[1]) - ord("a")
+            if self._readings == {"letter"} and found["letter"] < count:
+                return found
+        if position := _POSITION.fullmatch(answer):
+            found |= {str(first): int(position[1]) - first for first in (0, 1) if base in (None, first)}
+        texts = list(map(fold, draft.choices))
+        if answer in texts and not (position and base is not None):
+            exact = [choice.strip() for choice in draft.choices]  # Co is not CO
+            found["text"] = exact.index(draft.answer) if draft.answer in exact else texts.index(answer)
+        elif (both := _LETTER_AND_TEXT.fullmatch(answer)) and both[2] in texts[ord(both[1]) - ord("a") :][:1]:
+            found["letter"] = texts.index(both[2])
+        return {reading: position for reading, position in found.items() if 0 <= position < count}
+
+
+def _bad(draft: Draft, problem: str) -> InputError:
+    return InputError(f"{draft.where}: the answer {quote(draft.answer)} {problem}.")

@@ -1,0 +1,43 @@
+"""Keeps the tasks that a team trains on apart from those that it is tested on."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from agentgraph.errors import InputError
+from agentgraph.seeds import derive
+from agentgraph.tasks.task import Task
+from agentgraph.tasks.text import fold
+
+
+def fingerprint(task: Task) -> str:
+    """Equal for copies of a task that differ in id, case, spacing or the order of their options."""
+    return "\n".join([fold(task.question), fold(task.context or ""), *sorted(map(fold, task.choices))])
+
+
+def holdout(tasks: Sequence[Task], share: float, seed: int) -> tuple[list[Task], list[Task]]:
+    """Train and test tasks, in their given order. The split does not depend on that order.
+
+    Copies of one question fall on the same side.
+    """
+    if not 0 <= share < 1:
+        raise InputError(f"The holdout is a share from 0 to below 1, not {share}.")
+    if share == 0:
+        return list(tasks), []
+    ranks = [derive("holdout", seed, fingerprint(task)) for task in tasks]
+    copies = Counter(ranks)
+    if len(copies) < 2:
+        raise InputError("A holdout needs at least two different tasks. Add tasks, or set the holdout to 0.")
+    held, wanted = set(), max(1, round(share * len(tasks)))
+    for rank in sorted(copies)[:-1]:  # the last always stays for training
+        if wanted <= 0:
+            break
+        held.add(rank)
+        wanted -= copies[rank]
+    train = [task for task, rank in zip(tasks, ranks, strict=True) if rank not in held]
+    return train, [task for task, rank in zip(tasks, ranks, strict=True) if rank in held]
+
+
+def overlap(train: Iterable[Task], test: Iterable[Task]) -> list[Task]:
+    """The training tasks that also occur among the test tasks."""
+    tested = set(map(fingerprint, test))
+    return [task for task in train if fingerprint(task) in tested]
