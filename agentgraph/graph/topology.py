@@ -73,6 +73,11 @@ class Topology:
     def __str__(self) -> str:
         return ", ".join(map(str, self))
 
+    def _repr_svg_(self) -> str:
+        from agentgraph.graph.drawing import draw
+
+        return draw(self)
+
     @cached_property
     def _incoming(self) -> dict[tuple[str, bool], tuple[str, ...]]:
         incoming: dict[tuple[str, bool], tuple[str, ...]] = {}
