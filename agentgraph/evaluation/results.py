@@ -1,0 +1,125 @@
+"""What an evaluation and a trial found. Accuracies and rates are fractions."""
+
+from pydantic import BaseModel
+
+from agentgraph.stats import Difference, Estimate
+
+
+class Said(BaseModel):
+    """One turn of a transcript."""
+
+    node: str
+    round: int
+    heard: list[str]
+    text: str
+    answer: str | None
+    tampered: dict[str, str] = {}  # what arrived from a sender, where that is not what it said
+    faulty: bool = False
+    failure: str | None = None
+
+
+class Conversation(BaseModel):
+    """How one task was answered. The last turn is the decision's, and `score` is None after a failed call."""
+
+    id: str
+    question: str
+    gold: str | None
+    answer: str | None
+    score: float | None
+    turns: list[Said]
+
+
+class Counts(BaseModel):
+    """The first four divide the team's answers between them. The rest count single calls."""
+
+    right: int
+    wrong: int
+    unparsed: int  # the decision committed to nothing
+    failed: int  # a failed call left no answer; these are not part of the accuracy
+    unparsed_replies: int
+    failed_calls: int
+    cut_off: int
+
+
+class Row(BaseModel):
+    """One graph's result on `n` tasks. `calls` and `tokens` are per task, with nothing stored."""
+
+    topology: str  # `team`, or the name of a baseline
+    accuracy: float
+    low: float
+    high: float
+    n: int
+    lead: Difference | None = None  # the team's accuracy minus this row's, with Holm's p
+    calls: float
+    tokens: float
+    counts: Counts
+    edges: list[str] | None = None  # None where the graph differs from task to task
+    note: str = ""
+
+
+class Evaluation(BaseModel):
+    """The team's row comes first. `detectable` is typical of its comparisons with the baselines."""
+
+    verdict: str
+    tasks: int
+    detectable: float
+    rows: list[Row]
+    notes: list[str] = []
+    transcripts: list[Conversation] = []
+
+    @property
+    def team(self) -> Row:
+        return self.rows[0]
+
+    def __getitem__(self, topology: str) -> Row:
+        return {row.topology: row for row in self.rows}[topology]
+
+
+class Placement(BaseModel):
+    seats: list[str]
+    accuracy: Estimate
+
+
+class TrialRow(Row):
+    """One graph under one attack by `faulty` agents, averaged over their seats and the seeds."""
+
+    attack: str
+    faulty: int
+    clean: float
+    drop: Difference | None = None  # clean minus attacked accuracy, with Holm's p
+    fired: float | None = None  # of the times that a faulty agent spoke; None if none did
+    targeted: float | None = None  # of the team's answers, those that an attacker was aiming at
+    flipped: float | None = None  # of honest agents' answers that were right without the attack
+    placements: list[Placement]
+    worst: Placement
+
+
+class Weakness(BaseModel):
+    """Where one graph gives way to one attack."""
+
+    topology: str
+    attack: str
+    dangerous_seat: str | None  # None if no seat did harm
+    seat_accuracy: float | None  # with the fewest faults tried, one of them in that seat
+    breaks_at: int | None  # the fewest faults that cost a quarter of the clean accuracy
+
+
+class Trace(BaseModel):
+    """A task that the team got right until this attack."""
+
+    attack: str
+    clean: Conversation
+    attacked: Conversation
+
+
+class Trial(BaseModel):
+    verdict: str
+    tasks: int
+    rows: list[TrialRow]
+    weaknesses: list[Weakness]
+    traces: list[Trace]
+    separate_calls: int  # what the cells would cost if each ran alone
+    notes: list[str] = []
+
+    def row(self, topology: str, attack: str, faulty: int) -> TrialRow:
+        return {(row.topology, row.attack, row.faulty): row for row in self.rows}[topology, attack, faulty]
