@@ -12,6 +12,8 @@ Flags = NDArray[np.bool_]
 Answers = Sequence[Sequence[Any]] | NDArray[Any]
 """A row per task and a column per model. None or NaN where a model gave no answer."""
 
+NEGLIGIBLE = 0.02  # of the heaviest weight: too little to be worth a call
+
 
 def missing(value: Hashable) -> bool:
     return value is None or value != value

@@ -33,6 +33,10 @@ class EulerFilters:
         intensity = (1 - experts * np.eye(experts)) / max(experts - 1, 1)
         return cls(beliefs, beliefs[0].copy(), intensity, np.zeros(0), cross_entropy, sharpness, alpha)
 
+    def widened(self) -> Self:
+        """There is a filter per expert, so a newcomer restarts them."""
+        return self.start(len(self.trust) + 1, self.cross_entropy, self.sharpness, self.alpha)
+
     def weights(self, present: Flags) -> Floats:
         weights = (self.trust @ self.beliefs) * present
         return shares(weights if weights.any() else present * 1.0)

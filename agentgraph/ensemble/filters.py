@@ -9,7 +9,7 @@ The bank is a grid over reach, noise and switch rate, and one more filter of the
 members. Errors are measured in units of the gate's own recent error, so there is no scale to tune.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
 
@@ -40,6 +40,11 @@ class FilterBank:
     def start(cls, experts: int, cross_entropy: bool) -> Self:
         beliefs, trust = shares(np.ones((len(GRID), experts))), shares(np.ones(len(GRID)))
         return cls(beliefs, trust, np.zeros(experts), np.zeros(experts), np.zeros(0), cross_entropy)
+
+    def widened(self) -> Self:
+        beliefs = shares(np.column_stack([self.beliefs, self.beliefs.mean(1)]))
+        penalty, seen = np.append(self.penalty, self.penalty.mean()), np.append(self.seen, 0)
+        return replace(self, beliefs=beliefs, penalty=penalty, seen=seen)
 
     def weights(self, present: Flags) -> Floats:
         return self.trust @ shares(self.beliefs * present)

@@ -1,6 +1,6 @@
 """MoE-F: online gating of experts. Predict first, and update when (and if) the target arrives."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -10,7 +10,7 @@ from agentgraph.ensemble.arrays import Answers, Flags, Floats, missing
 from agentgraph.ensemble.euler import EulerFilters
 from agentgraph.ensemble.filters import FilterBank
 from agentgraph.ensemble.reliability import MOST_CLASSES, ReliabilityFilters
-from agentgraph.ensemble.voting import draw
+from agentgraph.ensemble.voting import draw, heaviest
 from agentgraph.errors import InputError, unknown
 
 Kind = Literal["number", "probability", "label"]
@@ -91,6 +91,11 @@ class MoEF:
                 self._learn(values[due], present[due], known[due])
         return trace
 
+    def add_expert(self) -> None:
+        """Makes room for a newcomer, in the last column, with an average weight."""
+        self.experts += 1
+        self._filters = self._filters.widened()
+
     def state(self) -> dict[str, Any]:
         """Everything that `from_state` needs, as JSON types."""
         arrays = {
@@ -134,11 +139,7 @@ class MoEF:
     def _combine(self, values: Any, weights: Floats, key: str | int) -> Any:
         if self.kind != "label":
             return float(weights @ values)
-        support: dict[Hashable, float] = {}
-        for label, weight in zip(values, weights.tolist(), strict=True):
-            support[label] = support.get(label, 0.0) + weight
-        top = max(support.values()) * (1 - 1e-9)
-        return draw([label for label, total in support.items() if total >= top], self.seed, key)
+        return draw(heaviest(values, weights.tolist()), self.seed, key)
 
     def _learn(self, values: Any, present: Flags, target: Any) -> None:
         if isinstance(self._filters, ReliabilityFilters):

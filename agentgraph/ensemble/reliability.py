@@ -6,7 +6,7 @@ over past losses then mixes several ways of turning reliabilities into a vote: n
 independent experts, and following the leader suits a pool that copies each other's mistakes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
 
@@ -37,6 +37,12 @@ class ReliabilityFilters:
         beliefs = np.tile(PRIOR / len(SWITCH_RATES), (experts, len(SWITCH_RATES), 1))
         return cls(
             beliefs, shares(np.ones(len(POWER))), shares(np.ones((len(POWER), experts))), cross_entropy
+        )
+
+    def widened(self) -> Self:
+        beliefs = np.vstack([self.beliefs, self.start(1, self.cross_entropy).beliefs])
+        return replace(
+            self, beliefs=beliefs, voices=shares(np.column_stack([self.voices, self.voices.mean(1)]))
         )
 
     def weights(self, present: Flags) -> Floats:

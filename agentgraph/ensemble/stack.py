@@ -12,14 +12,13 @@ from typing import Self
 
 import numpy as np
 
-from agentgraph.ensemble.arrays import Answers, Flags, Floats, Ints
+from agentgraph.ensemble.arrays import NEGLIGIBLE, Answers, Flags, Floats, Ints
 from agentgraph.ensemble.voting import Ballots, Subjects, Vote, filled_accuracy, group
 from agentgraph.errors import InputError
 
 SPREAD = 0.25  # prior standard deviation of w
 SUBJECT_SPREAD = 0.25  # and of u
 SLOPE_SPREAD = 1.0  # and of the line through w against log-odds of accuracy
-NEGLIGIBLE = 0.02  # of the heaviest weight: too little to be worth a call
 
 
 class Stack(Vote):

@@ -10,6 +10,7 @@ from agentgraph.errors import InputError
 from agentgraph.seeds import derive
 
 Subjects = Sequence[str | None] | None
+TIED = 1 - 1e-9  # equal totals stay equal whatever order they were summed in
 
 
 class Ballots:
@@ -54,11 +55,20 @@ class Ballots:
     def leaders(self, weights: Floats) -> list[list[Any]]:
         """Each task's best-supported answers under (tasks, models) weights. Empty if none has support."""
         support = self.support(weights[self.task, self.model])
-        leading = (support >= self.highest(support) * (1 - 1e-9)) & (support > 0)
+        leading = (support >= self.highest(support) * TIED) & (support > 0)
         tied: list[list[Any]] = [[] for _ in range(self.tasks)]
         for task, value in zip(self.owner[leading].tolist(), self.value[leading].tolist(), strict=True):
             tied[task].append(self.values[value])
         return tied
+
+
+def heaviest(answers: Sequence[Any], weights: Sequence[float]) -> list[Any]:
+    """`Ballots.leaders` for one task, without the cost of building arrays."""
+    support: dict[Hashable, float] = {}
+    for answer, weight in zip(answers, weights, strict=True):
+        if answer is not None and weight:
+            support[answer] = support.get(answer, 0.0) + weight
+    return [answer for answer, total in support.items() if total >= max(support.values()) * TIED]
 
 
 def draw(tied: Sequence[Any], seed: int, key: str | int) -> Any:
