@@ -1,0 +1,134 @@
+"""A learnable distribution over the graphs of a space."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import compress
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from agentgraph.errors import InputError
+from agentgraph.graph.space import GraphSpace
+from agentgraph.graph.topology import DECISION, Edge, Topology
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+SURE = 4.0  # the logit of a choice that is made 98% of the time
+
+
+class Draws(NamedTuple):
+    """S sampled graphs over N nodes and D free edges."""
+
+    places: Tensor  # [S, N]: each node's place in the speaking order
+    edges: Tensor  # [S, D]: whether each free edge is there
+
+
+class GraphDistribution(nn.Module):
+    """Draws a Plackett–Luce speaking order, then each free edge that follows that order.
+
+    A node can be drawn once all its required senders have been. So every draw is acyclic and within
+    the space, and no node is favoured by its name or seat.
+    `logits` [D] follows `space.free`, and `scores` [N] follows `space.nodes`: high scores speak early.
+    """
+
+    def __init__(self, space: GraphSpace) -> None:
+        super().__init__()
+        self.space = space
+        self.logits = nn.Parameter(torch.zeros(len(space.free)))
+        self.scores = nn.Parameter(torch.zeros(len(space.nodes)))
+        seat = {node: index for index, node in enumerate(space.nodes)}
+        # An edge that no order rules out is listed as leading from a node to itself.
+        ends = [(seat[e.sender], seat[e.receiver]) if _spatial(e) else (0, 0) for e in space.free]
+        self._ends = torch.tensor(ends, dtype=torch.long).reshape(-1, 2).T
+        self._waits = torch.zeros(len(seat), len(seat), dtype=torch.bool)  # [receiver, sender]
+        for edge in filter(_spatial, space.required):
+            self._waits[seat[edge.receiver], seat[edge.sender]] = True
+
+    @classmethod
+    def around(cls, space: GraphSpace, topology: Topology, confidence: float = SURE) -> Self:
+        """A distribution whose mode is this graph, and whose logits are ±`confidence`."""
+        space.check_edges(topology.edges)
+        if not space.allows(topology):
+            raise InputError(f"The graph {topology} lacks a required edge, or has a forbidden one or a cycle.")
+        graph = cls(space)
+        place = {node: index for index, node in enumerate(topology.order)}
+        with torch.no_grad():
+            graph.logits += confidence * torch.tensor([1 if e in topology.edges else -1 for e in space.free])
+            graph.scores -= confidence * torch.tensor([place.get(node, len(place)) for node in space.nodes])
+        return graph
+
+    @classmethod
+    def from_networkx(cls, graph: nx.DiGraph[str], space: GraphSpace | None = None) -> Self:
+        """Around that graph. The space defaults to its nodes, with two rounds if an edge is temporal."""
+        topology = Topology.from_networkx(graph)
+        nodes = tuple(str(node) for node in graph if node != DECISION)
+        return cls.around(space or GraphSpace(nodes, 1 + any(edge.temporal for edge in topology)), topology)
+
+    def to_networkx(self) -> nx.MultiDiGraph[str]:
+        """The mode, with every node of the space."""
+        return self.mode().to_networkx(self.space.nodes)
+
+    @torch.no_grad()
+    def sample(self, count: int = 1, generator: torch.Generator | None = None) -> Draws:
+        size = len(self.scores)
+        gumbel = -torch.empty(size, count, size).exponential_(generator=generator).log()
+        places = self._places(self.scores + gumbel)
+        heads = torch.rand(count, len(self.logits), generator=generator) < self.logits.sigmoid()
+        return Draws(places, heads & self._follow(places))
+
+    def log_prob(self, draws: Draws) -> Tensor:
+        """The exact log-probability [S] of each order with its edges."""
+        places, edges = draws
+        steps = torch.arange(places.shape[1])[:, None]
+        ready = (self._waits * (places[:, None] + 1)).amax(2)  # the first step at which each could be drawn
+        eligible = (ready[:, None] <= steps) & (steps <= places[:, None])
+        order = self.scores.sum() - self.scores.where(eligible, -torch.inf).logsumexp(2).sum(1)
+        logits = self.logits.expand_as(edges)
+        coins = -binary_cross_entropy_with_logits(logits, edges.to(logits.dtype), reduction="none")
+        follow = self._follow(places)
+        possible = (ready <= places).all(1) & (follow | ~edges).all(1)
+        return (order + (coins * follow).sum(1)).where(possible, -torch.inf)
+
+    def topologies(self, draws: Draws) -> list[Topology]:
+        free, required = self.space.free, self.space.required
+        return [Topology(required.union(compress(free, row))) for row in draws.edges.tolist()]
+
+    def mode(self) -> Topology:
+        """The order by score, and the edges along it that are more likely than not."""
+        return self.modes(torch.cat([self.logits, self.scores])[None])[0]
+
+    @torch.no_grad()
+    def modes(self, parameters: Tensor) -> list[Topology]:
+        """The mode under each row [S, D + N] of logits and scores. The decision always hears someone."""
+        logits, scores = parameters.split([len(self.logits), len(self.scores)], 1)
+        places = self._places(scores.expand(len(self.scores), -1, -1))
+        edges = (logits > 0) & self._follow(places)
+        votes = torch.tensor([edge.receiver == DECISION for edge in self.space.free], dtype=torch.bool)
+        if votes.any() and not _heard(self.space.required):
+            edges[torch.arange(len(edges)), logits.where(votes, -torch.inf).argmax(1)] = True
+        return self.topologies(Draws(places, edges))
+
+    def _places(self, keys: Tensor) -> Tensor:
+        """Gives each place to the eligible node with the highest key [place, S, N]."""
+        places = torch.full(keys.shape[1:], -1)
+        for place, key in enumerate(keys):
+            left = places < 0
+            eligible = left & ~(self._waits & left[:, None]).any(2)
+            places.scatter_(1, key.where(eligible, -torch.inf).argmax(1, keepdim=True), place)
+        return places
+
+    def _follow(self, places: Tensor) -> Tensor:
+        """Which free edges [S, D] each order allows."""
+        return places[:, self._ends[0]] <= places[:, self._ends[1]]
+
+
+def _spatial(edge: Edge) -> bool:
+    return not edge.temporal and edge.receiver != DECISION
+
+
+def _heard(edges: Iterable[Edge]) -> bool:
+    return any(edge.receiver == DECISION for edge in edges)

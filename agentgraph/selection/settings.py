@@ -1,0 +1,22 @@
+"""The config's `train.selection` section, and the names that `train.select` takes."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+PASSIVE = ("representative", "random")  # selectors that look at no score
+SELECTORS = ("eki", "eki-rollout", "variance", "gradient", "fisher", *PASSIVE)
+NOISE = 0.1
+
+
+class SelectionSettings(BaseModel):
+    """Selection by real rollouts narrows the pool stage by stage. A size left unset follows the budget."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    pool: int | None = Field(None, ge=1)  # tasks drawn at random from the training set; all if unset
+    candidates: int | None = Field(None, ge=1)  # representatives of the pool
+    scored: int | None = Field(None, ge=1)  # candidates that get rollouts
+    keep: int | None = Field(None, ge=1)  # the best tasks, on which REINFORCE trains
+    particles: int = Field(8, ge=3, le=4096)  # graphs tried on each scored task
+    iterations: int = Field(1, ge=1, le=100)  # of EKI
+    noise: float = Field(NOISE, gt=0)  # Γ, the variance of a score's error
+    share: float = Field(0.25, gt=0, le=1)  # of the budget, for scoring where `scored` is unset

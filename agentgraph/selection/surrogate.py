@@ -1,0 +1,85 @@
+"""A Gaussian process that guesses every task's utility from a few."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from agentgraph.errors import InputError
+from agentgraph.selection.pool import ROWS, reduce, similarity, some
+
+DIMENSIONS = 16
+LANDMARKS = 128
+LENGTHS = (0.5, 1.0, 2.0)  # a typical pair of tasks is √2 apart
+RATIOS = torch.logspace(-2, 2, 9, dtype=torch.float64)  # of signal variance to noise variance
+
+
+class _Fit(NamedTuple):
+    """The posterior over the weights of one kernel's features, in units of the noise."""
+
+    evidence: float
+    kernel: int
+    mean: Tensor  # [M]
+    root: Tensor  # [M, M], a square root of the covariance
+    noise: float  # standard deviation
+
+
+class Surrogate:
+    """Regression on reduced embeddings, with a Gaussian kernel plus noise.
+
+    The kernel is spanned by up to 128 landmark tasks (Nyström), which is exact for a pool that small and
+    linear in the size of any other. Its length and its ratio to the noise maximise the evidence.
+    """
+
+    def __init__(self, embeddings: ArrayLike, seed: int = 0) -> None:
+        points = reduce(embeddings, DIMENSIONS)
+        self.generator = torch.Generator().manual_seed(seed)
+        landmarks = some(points, LANDMARKS, self.generator)
+        self._features = [_features(points, landmarks, length) for length in LENGTHS]
+        self.fit([], [])
+
+    def __len__(self) -> int:
+        return len(self._features[0])
+
+    def fit(self, indices: Sequence[int], utilities: ArrayLike) -> Self:
+        """Fits afresh on the utilities of the tasks at these indices."""
+        values = torch.as_tensor(utilities, dtype=torch.float64)
+        if values.shape != (len(indices),) or not values.isfinite().all():
+            raise InputError(f"Give one finite utility for each of the {len(indices)} tasks.")
+        self._level = float(values.mean()) if len(values) else 0.0
+        fits = (self._regress(kernel, list(indices), values - self._level) for kernel in range(len(LENGTHS)))
+        self._fit = max(fits, key=lambda fit: fit.evidence)
+        return self
+
+    def predict(self) -> Tensor:
+        """The posterior mean [N] of every task's utility."""
+        return self._level + self._features[self._fit.kernel] @ self._fit.mean
+
+    def sample(self, count: int) -> Tensor:
+        """Joint posterior draws [count, N] of the utilities, each task's own noise included."""
+        fit = self._fit
+        weights = torch.randn(count, len(fit.mean), generator=self.generator) @ fit.root.T
+        own = torch.randn(count, len(self), generator=self.generator)
+        return self.predict() + fit.noise * (weights @ self._features[fit.kernel].T + own)
+
+    def _regress(self, kernel: int, indices: list[int], values: Tensor) -> _Fit:
+        features = self._features[kernel][indices].double()
+        strengths, axes = torch.linalg.eigh(features.T @ features)
+        projected = values @ features @ axes
+        precision = strengths.clamp(min=0) + 1 / RATIOS[:, None]  # [ratio, M]
+        # Where all utilities are equal any scale will do, since draws then only break ties.
+        energy = float(values.square().sum()) or 1.0
+        variance = (energy - (projected**2 / precision).sum(1)) / max(len(values), 1)
+        evidence = -(len(values) * variance.log() + (precision * RATIOS[:, None]).log().sum(1)) / 2
+        best = int(evidence.argmax())
+        mean, root = axes @ (projected / precision[best]), axes / precision[best].sqrt()
+        return _Fit(float(evidence[best]), kernel, mean.float(), root.float(), float(variance[best].sqrt()))
+
+
+def _features(points: Tensor, landmarks: Tensor, length: float) -> Tensor:
+    """Rows [N, M] whose inner products are the kernel."""
+    strengths, axes = torch.linalg.eigh(similarity(landmarks.double(), landmarks.double(), length))
+    whiten = (axes / strengths.sqrt())[:, strengths > 1e-5].float()
+    return torch.cat([similarity(rows, landmarks, length) @ whiten for rows in points.split(ROWS)])
