@@ -1,0 +1,85 @@
+"""Ranks a problem's tasks: a representative few, some of them scored by rollouts, the rest guessed."""
+
+from collections.abc import Sequence
+from math import isnan
+from typing import NamedTuple
+
+import numpy as np
+
+from agentgraph.seeds import derive, rng
+from agentgraph.selection.pool import representatives
+from agentgraph.selection.rollouts import RolloutUtility
+from agentgraph.selection.thompson import Thompson
+from agentgraph.tasks.task import Task
+from agentgraph.training.findings import ChosenTask
+from agentgraph.training.problem import Problem
+
+FEWEST_CANDIDATES, MOST_CANDIDATES = 50, 2000
+BATCH = 5  # tasks per Thompson round, or a tenth of all that can be afforded
+
+
+class Ranked(NamedTuple):
+    task: Task
+    utility: float | None
+    why: str
+
+    def chosen(self) -> ChosenTask:
+        return ChosenTask(id=self.task.id, question=self.task.question, utility=self.utility, why=self.why)
+
+
+async def rank(problem: Problem, share: float | None = None) -> list[Ranked]:
+    """The pool, best first: the candidates by utility, then the other tasks in random order.
+
+    Rollouts take about `share` of the budget, by default `train.selection.share`.
+    """
+    if problem.ranking is not None:
+        return [Ranked(task, None, "listed in the ranking file") for task in problem.ranking]
+    selector, sizes, seed = problem.settings.select, problem.settings.selection, problem.lab.team.seed
+    pool = rng("pool", seed).sample(problem.tasks, len(problem.tasks))[: sizes.pool]
+    ranked = {index: Ranked(task, None, "drawn at random") for index, task in enumerate(pool)}
+    if selector == "random" or not pool:
+        return list(ranked.values())
+
+    embeddings = problem.embed([task.question for task in pool])
+    utility = RolloutUtility(problem.lab, problem.space, selector, sizes)
+    calls = int(problem.budget.calls_left * (share or sizes.share))
+    # As many candidates as the budget could later train on, at about three calls an agent.
+    usable = problem.budget.calls_left // (3 * len(problem.space.nodes))
+    count = sizes.candidates or max(min(usable, MOST_CANDIDATES), FEWEST_CANDIDATES, sizes.scored or 0)
+    candidates = representatives(embeddings, count, derive("representatives", seed))
+    best = [ranked.pop(index)._replace(why="representative of the pool") for index in candidates]
+    if selector != "representative":
+        best = await _search(problem, utility, best, embeddings[candidates], calls)
+    return [*best, *ranked.values()]
+
+
+async def _search(
+    problem: Problem, utility: RolloutUtility, candidates: Sequence[Ranked], points: np.ndarray, calls: int
+) -> list[Ranked]:
+    """Scores Thompson batches until `scored` tasks are done or, where that is unset, `calls` are spent."""
+    budget, wanted = problem.budget, problem.settings.selection.scored
+    search = Thompson(points, derive("thompson", problem.lab.team.seed))
+    start, cost = budget.spent.calls, float(utility.calls)
+    batch = max(BATCH, min(wanted or int(calls / cost), len(candidates)) // 10)
+    while True:
+        room = wanted - len(search.told) if wanted else int((calls - budget.spent.calls + start) / cost)
+        asked = search.ask(min(batch, room, int(budget.calls_left / cost)))
+        if not asked:
+            break
+        worth = (await utility([candidates[index].task for index in asked])).tolist()
+        paid = {index: value for index, value in zip(asked, worth, strict=True) if not isnan(value)}
+        search.tell(list(paid), list(paid.values()))
+        if len(paid) < len(asked):
+            break
+        cost = max((budget.spent.calls - start) / len(search.told), 1)
+    if not search.told:
+        return list(candidates)
+    guesses = search.predict().clamp(min=0).tolist()
+    measured = f"{utility.selector} utility from rollouts of {len(utility.particles)} graphs"
+    ranked = [
+        Ranked(task, search.told[index], measured)
+        if index in search.told
+        else Ranked(task, guesses[index], "utility guessed from similar tasks")
+        for index, (task, _, _) in enumerate(candidates)
+    ]
+    return sorted(ranked, key=lambda entry: -(entry.utility or 0))
