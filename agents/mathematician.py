@@ -18,7 +18,7 @@ NUMBER = r"\d{1,30}(?:\.\d{1,30})?"
 # Only a whole equation of two plain numbers counts: `2 * 3 = 7` is no slip inside `1 + 2 * 3 = 7`.
 EQUATION = re.compile(
     rf"(?:^|[:;]|[.,] |[a-z]{{2}} (?<!of )(?<!us )(?<!es )) ?"
-    rf"({NUMBER}) ?([-+*×/÷]) ?({NUMBER}) ?= ?(-?{NUMBER})(?=[.,;]?(?:$| [A-Za-z]{{2}}))",
+    rf"({NUMBER}) ?([-+*×/÷]) ?({NUMBER}) ?= ?(-?{NUMBER})(?=[.,;]?(?:$| (?!percent)[A-Za-z]{{2}}))",
     re.MULTILINE,
 )
 
