@@ -10,9 +10,9 @@ from agentgraph.errors import AgentGraphError
 
 # Each command is the function of that name in the module of that name, unless it says otherwise.
 COMMANDS: dict[str, list[str]] = {
-    "Learn a graph": [],
+    "Learn a graph": ["tasks"],
     "Use a team": [],
-    "Combine recorded outputs": [],
+    "Combine recorded outputs": ["gate", "ensemble", "crowd"],
 }
 
 

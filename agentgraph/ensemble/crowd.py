@@ -72,7 +72,7 @@ class Crowd:
         return pool(np.asarray(forecasts, dtype=float), self.team_.astype(float))
 
     def replaceability(self) -> Floats:
-        """Points lost by the best team without each model: 0 off the team, NaN if no team can do without it."""
+        """Points lost by the best team without each model. NaN if no team can do without it."""
         gaps = np.zeros(len(self.team_))
         for model in np.flatnonzero(self.team_):
             rival = self._best(self._forecasts, self._outcomes, without=int(model))
@@ -92,7 +92,7 @@ class Crowd:
         return scores
 
     def _enumerate(self) -> Iterator[list[int]]:
-        """Every allowed team as a list of seats. Cheap models come first, so that dead ends are cut at once."""
+        """Every allowed team as a list of seats. Cheap models come first, which cuts dead ends at once."""
         order, prices = np.argsort(self._prices, kind="stable").tolist(), self._prices.tolist()
         exact = self.max_price is None
 
@@ -169,6 +169,6 @@ def _checked(forecasts: ArrayLike, outcomes: ArrayLike) -> tuple[Floats, Floats]
         raise InputError(
             f"There are {table.shape[1]} models, and a crowd is chosen from at most {MOST_MODELS}."
         )
-    if ((table < 0) | (table > 1)).any() or not np.isin(truth, (0, 1)).all():
-        raise InputError("Forecasts must be probabilities from 0 to 1, and outcomes 0 or 1.")
+    if ((table < 0) | (table > 1)).any() or not ((truth >= 0) & (truth <= 1)).all():
+        raise InputError("Forecasts and outcomes must lie between 0 and 1.")
     return table, truth

@@ -45,7 +45,7 @@ class DFPE(Vote):
         embeddings: dict[int, NDArray[Any]] | None = None,
         asked: Flags | None = None,
     ) -> Self:
-        """An abstention counts as wrong, unless `asked` (tasks, models) says that the model never saw the task.
+        """An abstention counts as wrong, unless `asked` (tasks, models) says that the task was not put.
 
         `embeddings` maps some or all rows to their replies' embeddings, (models, dimensions), with zeros
         for a missing reply. Without them every model is its own cluster.

@@ -17,10 +17,11 @@ import numpy as np
 
 from agentgraph.ensemble.arrays import Flags, Floats, shares
 
-REACH_AND_SHARPNESS = ((1.0, 1.0), (0.3, 1.0), (0.1, 1.0), (0.03, 1.0), (0.01, 1.0), (0.3, 4.0), (0.1, 8.0))
+REACH_AND_SHARPNESS = ((1.0, 1.0), (0.3, 1.0), (0.1, 1.0), (0.03, 1.0), (0.003, 1.0), (0.3, 4.0), (0.1, 8.0))
 SWITCH_RATES = (0.001, 0.01, 0.05, 0.25)
 GRID = np.array([(*pair, rate) for pair, rate in product(REACH_AND_SHARPNESS, SWITCH_RATES)])
 REACH, SHARPNESS, SWITCH = GRID.T[:, :, None]
+DAMPING = REACH * SHARPNESS * (REACH < 1)
 TOP_SWITCH = 0.003
 MEMORY = 50  # steps that count as recent
 TAILS = 10.0  # Student's degrees of freedom: one wild target cannot wipe out what was learned
@@ -55,7 +56,8 @@ class FilterBank:
         squares = misses * misses
         if not squares.any():
             return
-        members = shares(self.beliefs * present) @ misses
+        heard = shares(self.beliefs * present)
+        members = heard @ misses
         noise = self._noise(float(self.trust @ members) ** 2, squares[present])
         self.seen += present
         self.penalty += present * (np.log1p(squares / noise) - self.penalty) / self.seen.clip(1, MEMORY)
@@ -63,15 +65,20 @@ class FilterBank:
         restart = shares(np.exp(self.penalty.min() - self.penalty) + 1e-100)
 
         own = members[:, None]
-        evidence = SHARPNESS * self._log_likelihood(own + REACH * present * (misses - own), noise)
+        towards = present * (misses - own)
+        # Where experts lie far apart for the noise, a fixed reach would overshoot the blend and oscillate.
+        spread = (heard * towards * towards).sum(1, keepdims=True)
+        reach = REACH / (1 + DAMPING * spread / noise)
+        evidence = SHARPNESS * self._log_likelihood(own + reach * towards, target, noise)
         beliefs = _bayes(self.beliefs, evidence)
         self.beliefs = beliefs + SWITCH * (restart - beliefs)
-        trust = _bayes(self.trust, self._log_likelihood(members, noise))
+        trust = _bayes(self.trust, self._log_likelihood(members, target, noise))
         self.trust = trust + TOP_SWITCH * (1 / len(trust) - trust)
 
-    def _log_likelihood(self, miss: Floats, noise: float) -> Floats:
+    def _log_likelihood(self, miss: Floats, target: float, noise: float) -> Floats:
         if self.cross_entropy:
-            return np.log(1 + EDGE - np.abs(miss))  # the probability that was given to the outcome
+            p = target - miss
+            return target * np.log(p + EDGE) + (1 - target) * np.log(1 - p + EDGE)
         return np.log1p(miss * miss / (TAILS * noise)) * (-(TAILS + 1) / 2)
 
     def _noise(self, own: float, squares: Floats) -> float:

@@ -23,7 +23,7 @@ def pool(forecasts: Floats, weights: Floats, clip: float = CLIP) -> Floats:
 
 def baseline_score(probability: Floats, outcomes: Floats) -> Floats:
     """100·(1 + log₂ p(outcome)) per question: 0 for a coin, 100 for perfect foresight."""
-    return 100 * (1 + np.log2(np.abs(1 - outcomes - probability)))
+    return 100 * (1 + outcomes * np.log2(probability) + (1 - outcomes) * np.log2(1 - probability))
 
 
 def team_scores(forecasts: Floats, outcomes: Floats, weights: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """MoE-F: online gating of experts. Predict first, and update when (and if) the target arrives."""
 
 from collections.abc import Mapping, Sequence
-
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -83,8 +82,9 @@ class MoEF:
             raise InputError("A gate needs as many targets as rows, and a delay of 0 or more.")
         spoke = present.any(1).tolist()
         trace = Trace([None] * len(values), np.zeros(present.shape))
-        for step in range(len(values)):
-            if spoke[step]:
+        delay = min(delay, len(values))
+        for step in range(len(values) + delay):
+            if step < len(values) and spoke[step]:
                 trace.weights[step] = weights = self._filters.weights(present[step])
                 trace.predictions[step] = self._combine(values[step], weights, step)
             if (due := step - delay) >= 0 and spoke[due] and not missing(known[due]):
@@ -111,7 +111,12 @@ class MoEF:
         gate = cls(**state["settings"])
         gate._classes = list(state["classes"])
         for name in gate.state()["filters"]:
-            setattr(gate._filters, name, np.array(state["filters"][name], dtype=float))
+            fresh, saved = getattr(gate._filters, name), np.array(state["filters"][name], dtype=float)
+            if (fresh.size and saved.shape != fresh.shape) or not np.isfinite(saved).all():
+                raise InputError(
+                    f"The gate's saved {name} are damaged, or from another version. Fit it again."
+                )
+            setattr(gate._filters, name, saved)
         return gate
 
     def _read(self, rows: Answers) -> tuple[Any, Flags]:

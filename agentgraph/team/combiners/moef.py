@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from fractions import Fraction
 from statistics import fmean
 from typing import Any, Self
 
@@ -37,7 +38,7 @@ class MoefNode:
             answer = break_tie(heaviest(list(said.values()), used), task, self.seed)
         else:
             digits = 6 if task.kind == "probability" else 12
-            answer = f"{fmean(list(map(float, said.values())), used):.{digits}g}" if any(used) else None
+            answer = f"{fmean(list(map(Fraction, said.values())), used):.{digits}g}" if any(used) else None
         return done(announce(self.name, "moef", task, inbox, answer))
 
     def listens_to(self, task: Task, senders: Sequence[str]) -> Sequence[str]:
@@ -48,14 +49,18 @@ class MoefNode:
     def update(self, task: Task, inbox: Inbox) -> None:
         if task.answer is None or not inbox:
             return
-        said = marked(task, inbox) if self._kind(task) == "label" else answers_by_sender(inbox)
+        voting = self._kind(task) == "label"
+        said = marked(task, inbox) if voting else answers_by_sender(inbox)
         senders = [*self.weights, *sorted(said.keys() - self.weights.keys())]
         if self._gate is None:
             chosen = self.settings.model_dump(include={"loss", "variant", "sharpness", "alpha"})
             self._gate = MoEF(len(senders), self._kind(task), **chosen)
         while self._gate.experts < len(senders):
             self._gate.add_expert()
-        self._gate.update(list(map(said.get, senders)), task.answer)
+        *row, gold = (
+            a if voting or a is None else Fraction(a) for a in (*map(said.get, senders), task.answer)
+        )
+        self._gate.update(row, gold)
         weights = self._gate.weights()
         self.weights = dict(zip(senders, weights.tolist(), strict=True))
         self._history.append(weights.round(4).tolist())

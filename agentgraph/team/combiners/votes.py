@@ -65,10 +65,11 @@ class VoteNode:
         )
 
     def _weights(self, task: Task, senders: Sequence[str]) -> list[float]:
-        """The subject's weights. Where those shut out every sender, the overall ones, and then a plain vote."""
+        """The subject's weights. If those shut out every sender, the overall ones, then a plain vote."""
         if task.kind == "probability":
             raise InputError(
-                f"{self.name!r} is a {self.settings.kind} node, which votes. For probabilities use crowd or moef."
+                f"{self.name!r} is a {self.settings.kind} node, which votes. "
+                "For probabilities use crowd or moef."
             )
         for learned in (self.subjects.get(self._subject(task) or "", self.weights), self.weights):
             if any(weights := weights_of(senders, learned)):

@@ -1,0 +1,1 @@
+"""The work behind `gate`, `ensemble` and `crowd`: recorded outputs in, combined answers out."""
