@@ -10,8 +10,12 @@ from agentgraph.errors import AgentGraphError
 
 # Each command is the function of that name in the module of that name, unless it says otherwise.
 COMMANDS: dict[str, list[str]] = {
-    "Learn a graph": ["tasks"],
-    "Use a team": [],
+    "Learn a graph": ["train", "select", "tasks"],
+    "Use a team": [
+        "predict",
+        "ask",
+        "eval:evaluate",
+    ],
     "Combine recorded outputs": ["gate", "ensemble", "crowd"],
 }
 

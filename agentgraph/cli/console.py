@@ -50,7 +50,9 @@ def progress() -> Iterator[Callback]:
         return
     from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-    name, detail = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[detail]}"))
+    name, detail = (
+        TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[detail]}")
+    )
     bars: dict[str, TaskID] = {}
     with Progress(name, BarColumn(), detail, TimeElapsedColumn(), console=err, redirect_stdout=False) as view:
 

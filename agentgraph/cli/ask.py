@@ -1,0 +1,64 @@
+"""`agentgraph ask`."""
+
+from textwrap import indent
+from typing import Annotated
+
+from typer import Argument, Option
+
+from agentgraph.cli.console import plain, show, show_json
+from agentgraph.cli.options import DryRunOption, JsonOption, SetOption, StoreOption, TeamArgument, TrustOption
+
+
+def ask(
+    team: TeamArgument,
+    question: Annotated[str, Argument(help='It may end in its options: "... (A) oak (B) ash".')],
+    choices: Annotated[list[str] | None, Option("--choice", help="An option. Repeat it for each.")] = None,
+    context: Annotated[str | None, Option(help="A passage that the question is about.")] = None,
+    subject: Annotated[str | None, Option(help="For nodes whose weights depend on the subject.")] = None,
+    task_id: Annotated[str | None, Option("--id", help="The task's id, which replayed models go by.")] = None,
+    overrides: SetOption = None,
+    store: StoreOption = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+    trust: TrustOption = False,
+) -> None:
+    """Answer one question, and show who said what."""
+    from agentgraph.cli.summary import preview
+    from agentgraph.runs.blocking import wait_for
+    from agentgraph.runs.predict import Prediction, answer_one, estimate_prediction
+    from agentgraph.runs.setup import open_team
+    from agentgraph.tasks.kinds import LETTERS
+
+    setup = open_team(team, overrides, trust)
+    task = setup.pose(question, choices or (), context=context, subject=subject, id=task_id)
+    preview(estimate_prediction(setup, [task])[0], dry_run, as_json)
+    transcript = wait_for(answer_one(setup, task, store))
+    said = Prediction.of(transcript)
+    turns = [
+        {
+            "node": turn.message.sender,
+            "round": turn.message.round,
+            "heard": [message.sender for message in turn.inbox],
+            "text": turn.message.text,
+            "answer": turn.message.answer,
+            "failure": turn.reply and turn.reply.failure,
+        }
+        for turn in transcript.turns
+    ]
+    option = dict(zip(LETTERS, task.choices, strict=False)).get(said.answer or "")
+    if as_json:
+        cost = {"calls": transcript.calls, "tokens": transcript.tokens}
+        return show_json(
+            {"answer": said.answer, "choice": option, "failure": said.failure, **cost, "turns": turns}
+        )
+    for turn in transcript.turns:
+        message, heard = turn.message, ", ".join(dict.fromkeys(message.sender for message in turn.inbox))
+        when = f", round {message.round + 1}" if setup.team.rounds > 1 else ""
+        show(f"{message.sender} ({message.role}{when}{heard and f', after {heard}'})")
+        silence = f"(the call failed: {turn.reply.failure})" if turn.reply and turn.failed else "(nothing)"
+        show(indent(plain(message.text or silence), "  | ", lambda _: True))
+    if said.answer is None:
+        return show(
+            "No answer: " + (f"a call failed ({said.failure})." if said.failure else "the team abstained.")
+        )
+    return show(f"Answer: {said.answer}" + (f" ({option})" if option else ""))

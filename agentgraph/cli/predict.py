@@ -1,0 +1,84 @@
+"""`agentgraph predict`."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
+from pathlib import Path
+from typing import Annotated, TextIO
+
+from typer import Option
+
+from agentgraph.cli.console import progress, say, show, show_json
+from agentgraph.cli.options import (
+    DryRunOption,
+    JsonOption,
+    SetOption,
+    StoreOption,
+    TasksArgument,
+    TeamArgument,
+    TrustOption,
+)
+from agentgraph.events import Callback, Event
+
+
+def predict(
+    team: TeamArgument,
+    tasks: TasksArgument,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="For the answers. Default: standard output.")
+    ] = None,
+    overrides: SetOption = None,
+    store: StoreOption = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+    trust: TrustOption = False,
+) -> None:
+    """Answer tasks, labelled or not: a JSON line each, in order, with `id` and `answer`."""
+    from agentgraph.cli.summary import preview, spending, store_beside
+    from agentgraph.llm.ledger import Tally
+    from agentgraph.runs.blocking import wait_for
+    from agentgraph.runs.predict import Prediction, answer, estimate_prediction
+    from agentgraph.runs.setup import open_team
+
+    setup = open_team(team, overrides, trust)
+    setup.check_output(out, tasks, store)
+    cost, total = estimate_prediction(setup, setup.stream(tasks))
+    preview(cost, dry_run, as_json)
+    counts = Counter(answered=0, abstained=0, failed=0)
+
+    async def write(file: TextIO, on_event: Callback) -> Tally:
+        async with (
+            setup.calling(store_beside(out, store), capped=False) as caller,
+            aclosing(answer(setup, setup.stream(tasks), caller)) as transcripts,
+        ):
+            async for transcript in transcripts:
+                said = Prediction.of(transcript)
+                file.write(json.dumps(said.record()) + "\n")
+                counts["failed" if said.failure else "abstained" if said.answer is None else "answered"] += 1
+                on_event(Event("predict", counts.total(), total, "tasks"))
+        return sum(caller.ledger.values(), Tally())
+
+    with _opened(out) as file, progress() as on_event:
+        spent = wait_for(write(file, on_event))
+    if as_json and out:
+        return show_json({"out": out, "tasks": total, **counts, "spent": spent})
+    tell = show if out else say
+    tell(
+        f"{total:,} tasks: " + ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) + "."
+    )
+    if counts["failed"]:
+        tell("A failed task overflowed a model's context or was refused. Its line says which, as `failure`.")
+    return tell(f"Spent {spending([spent])}.")
+
+
+@contextmanager
+def _opened(out: Path | None) -> Iterator[TextIO]:
+    from agentgraph.runs.files import replacing
+
+    if out is None:
+        yield sys.stdout
+        return
+    with replacing(out) as draft, draft.open("w", encoding="utf-8") as file:
+        yield file

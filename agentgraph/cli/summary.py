@@ -1,0 +1,75 @@
+"""What the commands that call models say before and after."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import typer
+from rich.table import Table
+
+from agentgraph.cli.console import say, show, show_json
+from agentgraph.graph.topology import DECISION, Topology
+from agentgraph.llm.ledger import Tally
+from agentgraph.runs.estimate import Cost, CostEstimate
+
+
+def preview(estimate: CostEstimate, dry_run: bool, as_json: bool) -> None:
+    """Prints the estimate. A dry run ends here, with the estimate as its result."""
+    if dry_run and as_json:
+        show_json(estimate)
+    else:
+        write = show if dry_run else say
+        write(f"Estimate: {_cost(estimate.total)}. Calls that are already stored cost nothing.")
+        for phase, cost in estimate.phases.items() if len(estimate.phases) > 1 else ():
+            write(f"  {phase}: {_cost(cost)}")
+    if unit := estimate.exceeds:
+        cap = getattr(estimate.limit, unit)
+        say(
+            f"That is over limit.{unit} = {cap:,}, where the command would stop. Raise it with --set limit.{unit}=N.",
+            "yellow",
+        )
+    if dry_run:
+        raise typer.Exit
+
+
+def store_beside(out: Path | None, store: Path | None) -> Path | None:
+    """`--store`, or else a file beside `--out`, or else memory."""
+    if store or out is None or (out.exists() and not out.is_file()):
+        return store
+    return out.with_name(f"{out.name}.calls.sqlite")
+
+
+def spending(tallies: Iterable[Tally]) -> str:
+    total = sum(tallies, Tally())
+    parts = [f"{total.paid:,} calls", f"{total.tokens:,} tokens", *([_usd(total.usd)] if total.usd else [])]
+    asides = {
+        "answered from the store": total.reused,
+        "attempts failed": total.failed,
+        "replies cut off at max_tokens": total.cut_off,
+        "without a token count": total.unknown_usage,
+    }
+    aside = ", ".join(f"{count:,} {what}" for what, count in asides.items() if count)
+    return ", ".join(parts) + (f" ({aside})" if aside else "")
+
+
+def graph_table(names: Iterable[str], before: Topology, after: Topology, rounds: int) -> Table:
+    """Whom each node hears, before training and after."""
+    table = Table("Node", "Heard before", "Hears now", box=None, pad_edge=False, header_style="bold")
+    for name in (*names, DECISION):
+        table.add_row(name, _hears(name, before, rounds), _hears(name, after, rounds))
+    return table
+
+
+def _hears(name: str, topology: Topology, rounds: int) -> str:
+    if name != DECISION and all(node != name for node, _ in topology.live(rounds)):
+        return "(not called)"
+    earlier = [f"{sender} (last round)" for sender in topology.senders(name, temporal=True)]
+    return ", ".join([*topology.senders(name), *earlier]) or "only the task"
+
+
+def _cost(cost: Cost) -> str:
+    price = "cost unknown without `price`" if cost.usd is None else _usd(cost.usd)
+    return f"up to {cost.calls:,} calls, about {cost.tokens:,} tokens, {price}"
+
+
+def _usd(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"

@@ -1,0 +1,140 @@
+"""Builds the team, its graphs, its models and its scorer from a config."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from agentgraph import plugins
+from agentgraph.errors import InputError, unknown
+from agentgraph.graph.space import GraphSpace
+from agentgraph.graph.topology import DECISION, Edge, Topology
+from agentgraph.llm.model import Model
+from agentgraph.llm.providers import make_model
+from agentgraph.runs.config import (
+    DECISIONS,
+    NODES,
+    AgentEntry,
+    Config,
+    FunctionEntry,
+    JudgeScorer,
+    Member,
+    Rule,
+)
+from agentgraph.runs.files import digest
+from agentgraph.runs.references import IN_MEMORY, source_digest
+from agentgraph.runs.source import Source
+from agentgraph.tasks.task import Scorer
+from agentgraph.team.agent import Agent
+from agentgraph.team.node import Node
+from agentgraph.team.roles import Role, load_role
+from agentgraph.team.scoring import ModelScorer
+from agentgraph.team.team import Team
+from agentgraph.team.vote import Spokesman, Vote
+
+
+def build_team(config: Config, source: Source) -> Team:
+    members = []
+    for index, entry in enumerate(config.team):
+        with source.at("team", index):
+            members.append(_member(entry, config.seed))
+    with source.at("decision"):
+        return Team(members, _rule(DECISION, config.decision, config.seed), config.rounds, config.seed)
+
+
+def build_graphs(config: Config, source: Source, team: Team) -> tuple[GraphSpace, Topology]:
+    """The graphs that the team may use, and the config's own."""
+    with source.at("edges"):
+        space = team.space(map(Edge.parse, config.edges.require), map(Edge.parse, config.edges.forbid))
+        if not any(edge.receiver == DECISION for edge in space.edges):
+            raise InputError("Every edge into the decision is forbidden. Allow at least one.")
+    with source.at("topology"):
+        if isinstance(config.topology, tuple):
+            return space, space.listed(config.topology)
+        return space, space.shape(config.topology or "complete", config.seed)
+
+
+def build_models(config: Config, source: Source) -> dict[str, Model]:
+    """Those that the team or its scorer uses, functions included."""
+    models = {}
+    for index, entry in enumerate(config.team):
+        if isinstance(entry, FunctionEntry):
+            with source.at("team", index, "function"):
+                models[_seat(entry)] = _function_model(entry)
+    for name in dict.fromkeys(name for _, name in config.model_uses()):
+        with source.at("models", name):
+            models[name] = make_model(config.models[name])
+    return models
+
+
+def build_scorer(config: Config, source: Source) -> Scorer | ModelScorer | None:
+    if config.scorer is None:
+        return None
+    if isinstance(config.scorer, JudgeScorer):
+        return ModelScorer(**config.scorer.model_dump(exclude_none=True))
+    if config.scorer == "tests":
+        from agentgraph.tasks.code import passes_tests
+
+        return passes_tests
+    with source.at("scorer"):
+        return _callable("scorer", config.scorer, "tests")
+
+
+def _member(entry: Member, seed: int) -> Node:
+    if isinstance(entry, AgentEntry):
+        return Agent(entry.name, load_role(_saved(entry.role)), entry.model)
+    if isinstance(entry, FunctionEntry):
+        return Agent(entry.name, Role(name="function", prompt="", answers=entry.answers), _seat(entry))
+    return _rule(entry.name, entry, seed)
+
+
+def _rule(name: str, rule: Rule, seed: int) -> Node:
+    match rule.kind, rule.settings:
+        case "vote", _:
+            return Vote(name, seed)
+        case "judge", judge:
+            return Agent(name, load_role(judge.role), judge.model)
+        case "agent", spokesman:
+            return Spokesman(spokesman.name)
+        case _, None:
+            factory = _callable("node", rule.kind, *(DECISIONS if name == DECISION else NODES))
+            try:
+                node: Node = factory(name, **rule.options)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"The node {rule.kind} does not take these settings: {error}") from error
+            return node
+    from agentgraph.team.combiners.make import make_combiner
+
+    return make_combiner(name, rule.settings, seed)
+
+
+def _seat(entry: FunctionEntry) -> str:
+    return f"function:{entry.name}"
+
+
+def _function_model(entry: FunctionEntry) -> Model:
+    from agentgraph.llm.function import FunctionModel
+
+    function = _callable("function", entry.function)
+    located = plugins.split_path(entry.function) if isinstance(entry.function, str) else None
+    version = entry.version or (digest(located[0]) if located else source_digest(function))
+    return FunctionModel(function, version, entry.reuse, entry.max_concurrency)
+
+
+def _callable(kind: str, reference: str | Callable[..., Any], *built_in: str) -> Callable[..., Any]:
+    if not isinstance(reference := _saved(reference), str):
+        return reference
+    if not plugins.split_path(reference) and reference not in (installed := plugins.names(kind)):
+        raise unknown(kind, reference, [*built_in, *installed, "your_file.py:name"])
+    found: Callable[..., Any] = plugins.load(kind, reference)
+    if not callable(found):
+        raise InputError(f"Name the {kind} in its Python file, as in {Path(reference).stem}.py:my_{kind}.")
+    return found
+
+
+def _saved(reference: Any) -> Any:
+    if isinstance(reference, str) and reference.startswith(IN_MEMORY):
+        raise InputError(
+            "This was a Python object when the run was trained, and a run folder holds only files. Override "
+            "this key with the object again, or with --set and a reference such as my_file.py:name."
+        )
+    return reference

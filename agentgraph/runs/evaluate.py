@@ -1,0 +1,57 @@
+"""The `eval` workflow: a team's graph beside the baselines, on labelled tasks."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentgraph.evaluation.bench import Entry
+from agentgraph.evaluation.estimate import evaluation_calls
+from agentgraph.evaluation.evaluate import evaluate as compare
+from agentgraph.evaluation.results import Evaluation
+from agentgraph.events import Callback, ignore
+from agentgraph.llm.caller import Caller
+from agentgraph.llm.ledger import Tally
+from agentgraph.runs.records import task_mark
+from agentgraph.runs.setup import Setup
+from agentgraph.tasks.task import Task
+from agentgraph.training.findings import Findings
+
+
+def entry_of(setup: Setup, tasks: Sequence[Task], findings: Findings | None = None) -> Entry:
+    """The team as it enters a comparison. Training's view of the agents picks the baselines' best ones."""
+    findings = findings or (setup.run.findings if setup.run else Findings())
+    solo = {name: found.value for name, found in findings.solo_accuracy.items() if name in setup.team.agents}
+    graphs = setup.graphs(tasks) if setup.conditioned else setup.topology
+    incumbent = setup.incumbent if setup.run else None
+    return Entry(graphs, setup.space, incumbent, solo or None, setup.config.evaluate.baselines)
+
+
+def planned_calls(setup: Setup, tasks: Sequence[Task], trained: bool = True) -> Counter[str]:
+    """At most this many calls to each model. Before training, the graph could be any."""
+    baselines = setup.config.evaluate.baselines
+    entry = entry_of(setup, tasks) if trained else Entry(None, setup.space, setup.incumbent, None, baselines)
+    return evaluation_calls(setup.lab(Caller(setup.models, limit=setup.limit())), tasks, entry)
+
+
+async def evaluate_with(
+    setup: Setup, tasks: Sequence[Task], caller: Caller, on_event: Callback, findings: Findings | None = None
+) -> Evaluation:
+    return await compare(setup.lab(caller), tasks, entry_of(setup, tasks, findings), on_event)
+
+
+async def evaluate(
+    setup: Setup, tasks: Sequence[Task], store: Path | str | None = None, on_event: Callback = ignore
+) -> tuple[Evaluation, dict[str, Tally]]:
+    """The evaluation, and what it really cost."""
+    async with setup.calling(store) as caller:
+        evaluation = await evaluate_with(setup, tasks, caller, on_event)
+    if seen := _trained_on(setup, tasks):
+        evaluation.notes.insert(
+            0, f"{seen:,} of these tasks were in the run's training pool, which flatters it."
+        )
+    return evaluation, caller.ledger
+
+
+def _trained_on(setup: Setup, tasks: Sequence[Task]) -> int:
+    known = setup.run.training_tasks if setup.run else set()
+    return sum(task_mark(task) in known for task in tasks)

@@ -1,0 +1,128 @@
+"""Reads a run folder, without running any Python that it holds."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from agentgraph.errors import AgentGraphError, InputError, RunError
+from agentgraph.graph.topology import Topology
+from agentgraph.llm.ledger import Tally
+from agentgraph.runs.config import Config
+from agentgraph.runs.records import FORMAT, Manifest, Results
+from agentgraph.runs.source import Source
+from agentgraph.training.findings import Findings
+
+MANIFEST, CONFIG, GRAPH, WEIGHTS = "run.json", "config.yaml", "graph.json", "weights.safetensors"
+LEARNERS, RESULTS, LEDGER, STORE = "learners.json", "results.json", "ledger.json", "calls.sqlite"
+TRAINED_ON, TRIAL, REPORT, FILES, EARLIER = "trained-on.txt", "trial.json", "report.html", "files", "earlier"
+NAMES = (MANIFEST, CONFIG, GRAPH, WEIGHTS, LEARNERS, RESULTS, LEDGER, STORE, TRAINED_ON, TRIAL, REPORT, FILES)
+
+
+def read_manifest(path: Path) -> Manifest | None:
+    """None where the path is no run folder."""
+    try:
+        manifest = Manifest.model_validate_json((path / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return None
+    if manifest.agentgraph_format != FORMAT:
+        raise InputError(
+            f"{path} is a run folder of format {manifest.agentgraph_format}, and this agentgraph reads format "
+            f"{FORMAT}. Install the version that its {MANIFEST} names."
+        )
+    return manifest
+
+
+class Run:
+    """A folder that `train` wrote."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser()
+        if (manifest := read_manifest(self.path)) is None:
+            raise InputError(
+                f"{path} is not a run folder. Make one with `agentgraph train CONFIG --out {path}`."
+            )
+        if manifest.fingerprint is None:
+            raise InputError(
+                f"{path} has no graph yet. Run its `agentgraph train` command again to finish it."
+            )
+        self.manifest = manifest
+        self.weights_path, self.report_path = self.path / WEIGHTS, self.path / REPORT
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @cached_property
+    def config(self) -> Config:
+        return Source.read(self.path / CONFIG, {}).config()
+
+    @cached_property
+    def _graph(self) -> tuple[Topology, bool]:
+        with self.reading(GRAPH) as file:  # by hand, as importing networkx takes longer than a short command
+            data = json.loads(file.read_bytes())
+            edges = [(edge["source"], edge["target"], bool(edge.get("temporal"))) for edge in data["edges"]]
+            return Topology.of(edges), bool(data["graph"].get("conditioned"))
+
+    @property
+    def topology(self) -> Topology:
+        """The learned graph. Where there is one per task, the best fixed one."""
+        return self._graph[0]
+
+    @property
+    def conditioned(self) -> bool:
+        return self._graph[1]
+
+    @property
+    def before(self) -> Topology:
+        """The config's own graph."""
+        return Topology.of(self.results.before)
+
+    @cached_property
+    def results(self) -> Results:
+        with self.reading(RESULTS) as file:
+            return Results.model_validate_json(file.read_bytes())
+
+    @property
+    def findings(self) -> Findings:
+        return self.results.findings
+
+    @cached_property
+    def ledger(self) -> dict[str, Tally]:
+        """What was really spent, by phase, over every `train` into this folder."""
+        with self.reading(LEDGER) as file:
+            return TypeAdapter(dict[str, Tally]).validate_json(file.read_bytes())
+
+    @cached_property
+    def learners(self) -> dict[str, dict[str, Any]]:
+        """The state of each combining node, by name."""
+        with self.reading(LEARNERS) as file:
+            return dict(json.loads(file.read_bytes()))
+
+    @cached_property
+    def training_tasks(self) -> set[str]:
+        """The `task_mark` of every task in the training pool."""
+        with self.reading(TRAINED_ON) as file:
+            return set(file.read_text().split())
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[Path]:
+        """Explains a damaged file, and refuses one that belongs to a later training than the rest."""
+        try:
+            yield self.path / name
+        except AgentGraphError as error:
+            raise InputError(f"{self.path / name}: {error}") from None
+        except Exception as error:
+            self._check_unchanged()
+            raise InputError(
+                f"{self.path / name} is missing or damaged ({type(error).__name__}). Copy the run folder "
+                "again, or repeat its `agentgraph train` command, which pays for no stored call."
+            ) from error
+        self._check_unchanged()
+
+    def _check_unchanged(self) -> None:
+        if (now := read_manifest(self.path)) is None or now.fingerprint != self.manifest.fingerprint:
+            raise RunError(f"{self.path} was trained again while it was being read. Open it again.")

@@ -1,0 +1,140 @@
+"""The tasks that a config trains on and tests on, and what a trainer is given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentgraph.errors import InputError
+from agentgraph.events import Callback
+from agentgraph.llm.budget import Budget
+from agentgraph.llm.caller import Caller
+from agentgraph.runs.setup import Setup, Tasks
+from agentgraph.selection.settings import SELECTORS
+from agentgraph.tasks.read import format_of, make_tasks, read_tasks, read_together
+from agentgraph.tasks.split import fingerprint, holdout, overlap
+from agentgraph.tasks.tables import read_table
+from agentgraph.tasks.task import Task
+from agentgraph.tasks.text import fold
+from agentgraph.team.agent import Agent
+
+if TYPE_CHECKING:
+    from agentgraph.training.problem import Problem
+
+PROBE_SHARE = 0.1  # of the budget, at most
+
+
+@dataclass(frozen=True)
+class Pool:
+    """No training task occurs among the test tasks. `ranking` comes from a file that `select` wrote."""
+
+    train: list[Task]
+    test: list[Task]
+    ranking: list[Task] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def digests(self) -> dict[str, str]:
+        """Of the tasks as read, so that saving a file in another format changes nothing."""
+        parts = {"tasks.train": self.train, "tasks.test": self.test, "train.select": self.ranking}
+        return {key: _digest(tasks) for key, tasks in parts.items() if tasks}
+
+
+def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = None) -> Pool:
+    """Tasks that are passed in take the place of the config's."""
+    settings, notes = setup.config.tasks, []
+    if train is None and (train := settings.train) is None:
+        with setup.source.at("tasks", "train"):
+            raise InputError(
+                "There are no tasks to train on. Add a line such as `tasks: {train: train.jsonl}`."
+            )
+    pool, held = _read(setup, train, settings.test if test is None else test)
+    everything = pool
+    if held is None:
+        pool, held = holdout(pool, settings.holdout, setup.config.seed)
+    elif shared := set(map(fingerprint, overlap(pool, held))):
+        pool = [task for task in pool if fingerprint(task) not in shared]
+        if not pool:
+            raise InputError("Every training task is also a test task. Remove tasks.test to hold some out.")
+        notes.append(
+            f"Training leaves out {len(everything) - len(pool):,} of its tasks, which are also test tasks."
+        )
+    held = held if settings.holdout else []
+    select = setup.config.train.select
+    ranking = None if select in SELECTORS else _read_ranking(Path(select), pool, everything)
+    return Pool(setup.gradable(pool), setup.gradable(held), ranking, notes)
+
+
+async def pose_problem(
+    setup: Setup, pool: Pool, caller: Caller, on_event: Callback, probe: bool = True
+) -> Problem:
+    budget = Budget(caller, setup.config.train.budget, on_event)
+    lab = setup.lab(budget)
+    if probe:
+        await _probe(setup, pool.train[0], budget)
+    from agentgraph.training.problem import Problem
+
+    return Problem(
+        lab=lab,
+        budget=budget,
+        space=setup.space,
+        tasks=pool.train,
+        settings=setup.config.train,
+        embed=setup.embed,
+        incumbent=setup.incumbent,
+        objective=setup.config.threat.objective,
+        ranking=pool.ranking and setup.gradable(pool.ranking),
+        on_event=on_event,
+    )
+
+
+async def _probe(setup: Setup, task: Task, budget: Budget) -> None:
+    """One call to each served model, so that a bad key shows before torch loads and the pool is embedded."""
+    served = {name for name, entry in setup.config.models.items() if entry.provider == "openai"}
+    agents = [node for node in setup.team.nodes.values() if isinstance(node, Agent) and node.model in served]
+    first = list({agent.model: agent for agent in reversed(agents)}.values())[::-1]
+    affordable = first[: int(PROBE_SHARE * budget.calls_left)]
+    await budget.run_all([agent.act(task.blind(), (), 0) for agent in affordable], "train")
+
+
+def _read(setup: Setup, train: Tasks, test: Tasks | None) -> tuple[list[Task], list[Task] | None]:
+    format = setup.config.tasks
+    if isinstance(train, str | Path) and isinstance(test, str | Path):
+        pool, held = read_together([train, test], format)
+        return pool, held
+    pool = read_tasks(train, format) if isinstance(train, str | Path) else make_tasks(train, format)
+    if not pool:
+        raise InputError("There are no tasks to train on. Pass at least one.")
+    if test is None:
+        return pool, None
+    settled = format_of(pool, format)
+    return pool, read_tasks(test, settled) if isinstance(test, str | Path) else make_tasks(test, settled)
+
+
+def _read_ranking(path: Path, pool: Sequence[Task], everything: Sequence[Task]) -> list[Task]:
+    """A ranked task that is now held out is passed over, so a ranking from another seed leaks nothing."""
+    table = read_table(path, expected=["id"])
+    known, usable = {task.id: task for task in everything}, {task.id for task in pool}
+    questions = table.labels("question") if table.find("question") else [None] * len(table)
+    ranked = {}
+    for row, (id_, question) in enumerate(zip(table.labels(table.column("id")), questions, strict=True)):
+        task = known.get(id_ or "")
+        if task is None or (question and fold(question) != fold(task.question)):
+            raise InputError(
+                f"{table.where(row)}: the training tasks have no such task (id {id_!r}). "
+                "Run `agentgraph select` again on these tasks."
+            )
+        if task.id in usable:
+            ranked[task.id] = task
+    if not ranked:
+        raise InputError(f"{path} ranks none of the training tasks. Run `agentgraph select` again.")
+    return list(ranked.values())
+
+
+def _digest(tasks: Sequence[Task]) -> str:
+    hashed = sha256()
+    for task in tasks:
+        hashed.update(ascii(task).encode())
+    return hashed.hexdigest()

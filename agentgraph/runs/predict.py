@@ -1,0 +1,80 @@
+"""The `predict` and `ask` workflows: a team at work, under no threat."""
+
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from agentgraph.llm.caller import Caller
+from agentgraph.llm.request import Failure
+from agentgraph.runs.estimate import SAMPLE, CostEstimate, calls_per_task, estimate
+from agentgraph.runs.setup import Setup
+from agentgraph.tasks.task import Task
+from agentgraph.team.executor import Rollout, Transcript, feed_back, play
+
+ROUTED_TOGETHER = 256  # tasks that are embedded at once, where each has its own graph
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """`answer` is None where the team abstained, or where a call failed as `failure` says."""
+
+    id: str
+    answer: str | None
+    failure: Failure | None = None
+
+    @classmethod
+    def of(cls, transcript: Transcript) -> "Prediction":
+        failures = (turn.reply.failure for turn in transcript.turns if turn.reply and turn.failed)
+        return cls(transcript.task.id, transcript.answer, next(failures) if transcript.failed else None)
+
+    def record(self) -> dict[str, Any]:
+        return {"id": self.id, "answer": self.answer} | ({"failure": self.failure} if self.failure else {})
+
+
+def estimate_prediction(setup: Setup, tasks: Iterable[Task]) -> tuple[CostEstimate, int]:
+    """The cost and the number of tasks, in one pass that keeps only a few."""
+    remaining = iter(tasks)
+    sample = list(islice(remaining, SAMPLE))
+    count = len(sample) + sum(1 for _ in remaining)
+    widest = setup.space.shape("complete") if setup.conditioned else setup.topology
+    calls = {model: each * count for model, each in calls_per_task(setup, widest).items()}
+    return estimate(setup, sample, {"predict": calls}, capped=False), count
+
+
+async def answer(setup: Setup, tasks: Iterable[Task], caller: Caller) -> AsyncGenerator[Transcript, None]:
+    """Transcripts in the tasks' order, in flat memory.
+
+    An online learner hears a task's gold answer once the team's own is out, and the next task waits for
+    that. It learns on a copy, so the team that was passed in stays as it was.
+    """
+    learners = setup.team.online_learners
+    team = setup.team.with_nodes({name: node.restore(node.state()) for name, node in learners.items()})
+    rollouts = _rollouts(setup, tasks)
+    for first in rollouts:
+        stretch = _until_feedback(first, rollouts) if learners else chain([first], rollouts)
+        async with aclosing(caller.stream((play(team, one) for one in stretch), "predict")) as transcripts:
+            async for transcript in transcripts:
+                yield transcript
+                if learners and transcript.task.answer is not None:
+                    feed_back(team, transcript, transcript.task.answer)
+
+
+async def answer_one(setup: Setup, task: Task, store: Path | str | None = None) -> Transcript:
+    async with setup.calling(store, capped=False) as caller:
+        return await caller.run(play(setup.team, Rollout(setup.graphs([task])[0], task)), "predict")
+
+
+def _rollouts(setup: Setup, tasks: Iterable[Task]) -> Iterator[Rollout]:
+    remaining = iter(tasks)
+    while batch := list(islice(remaining, ROUTED_TOGETHER)):
+        yield from map(Rollout, setup.graphs(batch), batch)
+
+
+def _until_feedback(rollout: Rollout | None, rest: Iterator[Rollout]) -> Iterator[Rollout]:
+    """Up to the first labelled task. These all meet the same weights, so they can run side by side."""
+    while rollout is not None:
+        yield rollout
+        rollout = next(rest, None) if rollout.task.answer is None else None

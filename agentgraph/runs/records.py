@@ -1,0 +1,40 @@
+"""The JSON files of a run folder."""
+
+from pydantic import BaseModel
+
+from agentgraph.evaluation.results import Evaluation
+from agentgraph.llm.ledger import Spend
+from agentgraph.runs.files import digest
+from agentgraph.tasks.split import fingerprint
+from agentgraph.tasks.task import Task
+from agentgraph.training.findings import Findings
+
+FORMAT = 1
+
+
+class Manifest(BaseModel):
+    """`run.json`. It is written last, so `fingerprint` is set only while the other files are whole."""
+
+    agentgraph_format: int
+    fingerprint: str | None = None  # of all that decides the results: settings, files, tasks and version
+    versions: dict[str, str] = {}
+    inputs: dict[str, str] = {}  # SHA-256 by config key
+    origins: dict[str, str] = {}  # where each copied file came from, relative to the run
+
+
+class Results(BaseModel):
+    """`results.json`. Edges are written `a -> b`, and `spent` is what each phase charged to the budget."""
+
+    edges: list[str]
+    before: list[str]
+    train_tasks: int
+    test_tasks: int
+    spent: dict[str, Spend]
+    findings: Findings
+    evaluation: Evaluation | None = None
+    notes: list[str] = []
+
+
+def task_mark(task: Task) -> str:
+    """A line of `trained-on.txt`, by which a training task is known again without being kept."""
+    return digest(ascii(fingerprint(task)).encode())[:12]

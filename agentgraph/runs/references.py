@@ -1,0 +1,94 @@
+"""The places where a config points outside itself: at files, or at Python objects."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from agentgraph import plugins
+from agentgraph.runs.files import digest
+from agentgraph.runs.mistakes import Place
+from agentgraph.selection.settings import SELECTORS
+from agentgraph.tasks.hub import PREFIX
+
+IN_MEMORY = "python:"  # how a saved config names an object that was passed in, and cannot be saved
+
+
+class Reference(NamedTuple):
+    """A `part` is copied into a run folder, `data` is needed only to train, and a `model` may be on a hub."""
+
+    place: Place
+    use: Literal["part", "data", "model"]
+    path: Path
+    attribute: str = ""  # the name after `file.py:`
+
+    @property
+    def is_code(self) -> bool:
+        return self.use == "part" and self.path.suffix.lower() == ".py"
+
+    def at(self, path: Path | str) -> str:
+        """The same reference to a file in another place."""
+        return Path(path).as_posix() + (f":{self.attribute}" if self.attribute else "")
+
+
+def relocated(data: Any, move: Callable[[Reference], str | None], place: Place = ()) -> Any:
+    """A copy of `Config.resolved()` with each file named as `move` says. None leaves one as it is."""
+    if isinstance(data, dict):
+        return {key: relocated(value, move, (*place, key)) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [relocated(item, move, (*place, index)) for index, item in enumerate(data)]
+    reference = _reference(place, data) if isinstance(data, str) else None
+    return (reference and move(reference)) or data
+
+
+def references(data: Any) -> list[Reference]:
+    found: list[Reference] = []
+    relocated(data, found.append)
+    return found
+
+
+def _reference(place: Place, text: str) -> Reference | None:
+    match place:
+        case (
+            ("team", _, "role" | "function" | "kind")
+            | ("decision", "role" | "kind")
+            | ("models", _, "provider")
+            | ("threat", "attacks", _)
+            | ("scorer",)
+        ):
+            located = plugins.split_path(text)
+            return located and Reference(place, "part", *located)
+        case ("models", _, "table"):
+            return Reference(place, "part", Path(text))
+        case ("tasks", "train" | "test") if not text.startswith(PREFIX):
+            return Reference(place, "data", Path(text))
+        case ("train", "select") if text not in SELECTORS:
+            return Reference(place, "data", Path(text))
+        case ("models", _, "name") | ("embedding",):
+            return Reference(place, "model", Path(text))
+    return None
+
+
+def texts(data: Any) -> Iterator[str]:
+    """Every string in nested data."""
+    if isinstance(data, str | Path):
+        yield str(data)
+    elif isinstance(data, dict | list | tuple):
+        for value in data.values() if isinstance(data, dict) else data:
+            yield from texts(value)
+
+
+def source_digest(function: Callable[..., Any]) -> str:
+    """Changes when the function is edited, though not when something that it calls is."""
+    target = inspect.unwrap(getattr(function, "func", function))
+    try:
+        source = inspect.getsource(target if inspect.isroutine(target) else type(target))
+    except (OSError, TypeError):  # typed at a prompt, or not written in Python
+        code = getattr(target, "__code__", None)
+        constants = [value for value in code.co_consts if not inspect.iscode(value)] if code else None
+        source = repr(code and (code.co_code, code.co_names, constants))
+    return digest(source.encode())[:16]
+
+
+def placeholder(function: Callable[..., Any]) -> str:
+    return f"{IN_MEMORY}{getattr(function, '__name__', type(function).__name__)}@{source_digest(function)}"

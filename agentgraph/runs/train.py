@@ -1,0 +1,120 @@
+"""The `train` workflow: learn a graph, save it, then evaluate it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentgraph.errors import RunError
+from agentgraph.events import Callback, ignore
+from agentgraph.llm.caller import Caller
+from agentgraph.llm.ledger import check_enforceable
+from agentgraph.llm.store import Store
+from agentgraph.runs import trust
+from agentgraph.runs.archive import Archive, check_usable, locked
+from agentgraph.runs.estimate import CostEstimate, Size, estimate
+from agentgraph.runs.evaluate import evaluate_with, planned_calls
+from agentgraph.runs.folder import GRAPH, LEARNERS, STORE, TRAINED_ON, WEIGHTS, Run
+from agentgraph.runs.pool import Pool, pose_problem
+from agentgraph.runs.records import Results, task_mark
+from agentgraph.runs.setup import Setup, with_graph
+from agentgraph.tasks.read import format_of
+from agentgraph.team.agent import Agent
+
+if TYPE_CHECKING:
+    from agentgraph.training.problem import Trained, Trainer
+
+TRAINERS = {"planner": "agentgraph.training.planner.train", "reinforce": "agentgraph.training.reinforce"}
+
+
+def estimate_training(setup: Setup, pool: Pool) -> CostEstimate:
+    """`train` covers task selection too, as its budget does."""
+    check_enforceable(setup.config.train.budget, setup.models, "train.budget")
+    phases: dict[str, Size] = {"train": setup.config.train.budget}
+    if pool.test:
+        phases["evaluate"] = planned_calls(setup, pool.test, trained=False)
+    return estimate(setup, pool.train, phases)
+
+
+async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore) -> Setup:
+    """Running it again repeats the same seeded steps over the folder's store, which is how it resumes."""
+    check_usable(out)
+    settled = format_of(pool.train, setup.config.tasks)
+    tasks = setup.config.tasks.model_copy(update={"kind": settled.kind, "labels": settled.labels})
+    setup = replace(setup, config=setup.config.model_copy(update={"tasks": tasks}))
+    with _opened(setup, pool, out) as (archive, store):
+        async with Caller(setup.models, store, setup.limit()) as caller:
+            problem = await pose_problem(setup, pool, caller, on_event)
+            trainer: Trainer = import_module(TRAINERS[setup.config.train.method]).train
+            trained = await trainer(problem)
+            results = Results(
+                edges=list(map(str, trained.topology)),
+                before=list(map(str, setup.before)),
+                train_tasks=len(pool.train),
+                test_tasks=len(pool.test),
+                spent=problem.budget.by_phase,
+                findings=trained.findings,
+                notes=list(pool.notes),
+            )
+            if moved := archive.commit(_learned(setup, pool, trained), results, store):
+                results.notes.append(f"This folder's earlier result is kept in {moved.relative_to(out)}.")
+            trust.adopt(Run(out))
+            if pool.test:
+                with _graph_is_safe(out):
+                    saved = with_graph(setup, Run(out))
+                    results.evaluation = await evaluate_with(
+                        saved, pool.test, caller, on_event, trained.findings
+                    )
+            archive.save_results(results)
+    return with_graph(setup, Run(out))
+
+
+@contextmanager
+def _opened(setup: Setup, pool: Pool, out: Path) -> Iterator[tuple[Archive, Store]]:
+    with locked(out):
+        archive = Archive(out, setup.config, pool.digests())
+        try:
+            with Store(out / STORE) as store:
+                try:
+                    yield archive, store
+                finally:
+                    with suppress(RunError):  # the store has the ledger too, and the first error matters more
+                        archive.save_ledger(store)
+        finally:
+            archive.discard()
+
+
+@contextmanager
+def _graph_is_safe(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except RunError as error:
+        raise type(error)(
+            f"{error}\nThe graph is saved in {out}. Only its evaluation is unfinished."
+        ) from error
+
+
+def _learned(setup: Setup, pool: Pool, trained: Trained) -> dict[str, bytes]:
+    import networkx as nx
+    from safetensors.torch import save
+
+    graph = trained.topology.to_networkx(setup.team.names)
+    graph.graph.update(rounds=setup.team.rounds, conditioned=setup.config.train.conditioned)
+    for name, node in setup.team.nodes.items():
+        if isinstance(node, Agent):
+            graph.nodes[name].update(role=node.role.name, model=node.model)
+    weights = {
+        name: tensor.detach().cpu().contiguous() for name, tensor in trained.graph.state_dict().items()
+    }
+    states = {name: learner.state() for name, learner in trained.team.learners.items()}
+    return {
+        GRAPH: json.dumps(nx.node_link_data(graph, edges="edges"), indent=1).encode(),
+        WEIGHTS: save(weights),
+        LEARNERS: json.dumps(states).encode(),
+        TRAINED_ON: "\n".join(sorted(map(task_mark, pool.train))).encode(),
+    }
