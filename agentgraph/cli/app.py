@@ -1,14 +1,18 @@
 """The `agentgraph` command."""
 
 import sys
+from collections.abc import Sequence
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
-from agentgraph.cli.console import say
+from agentgraph.cli.console import say, show
 from agentgraph.errors import AgentGraphError
 
-# Each command is the function of that name in the module of that name, unless it says otherwise.
+INTERRUPTED = 130
+
+# A command is the function of its name in the module of its name, or else `name:[module.]function`.
 COMMANDS: dict[str, list[str]] = {
     "Learn a graph": ["train", "select", "tasks"],
     "Use a team": [
@@ -22,18 +26,39 @@ COMMANDS: dict[str, list[str]] = {
 
 def build() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Learn who should talk to whom in a team of LLM agents.")(lambda: None)
+    app.callback()(_root)
     for panel, commands in COMMANDS.items():
         for command in commands:
             name, _, function = command.partition(":")
-            module = import_module(f"agentgraph.cli.{name}")
-            app.command(name, rich_help_panel=panel)(getattr(module, function or name))
+            module, _, function = (function or name).rpartition(".")
+            app.command(name, rich_help_panel=panel)(
+                getattr(import_module(f"agentgraph.cli.{module or name}"), function)
+            )
     return app
 
 
-def main() -> None:
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        show(version("agentgraph-optimizer"))
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Learn who should talk to whom in a team of LLM agents."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 when done, 1 after a failure, 2 on bad input and 130 when interrupted."""
     try:
-        build()()
+        build()(arguments, prog_name="agentgraph")
     except AgentGraphError as error:
         say(f"Error: {error}", "red")
         sys.exit(error.exit_status)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            say("Interrupted. Run the same command again to go on from the stored calls.")
+        raise

@@ -24,7 +24,7 @@ def preview(estimate: CostEstimate, dry_run: bool, as_json: bool) -> None:
     if unit := estimate.exceeds:
         cap = getattr(estimate.limit, unit)
         say(
-            f"That is over limit.{unit} = {cap:,}, where the command would stop. Raise it with --set limit.{unit}=N.",
+            f"That is over limit.{unit} = {cap:,}, where it would stop. Raise it with --set limit.{unit}=N.",
             "yellow",
         )
     if dry_run:

@@ -31,8 +31,8 @@ def read_manifest(path: Path) -> Manifest | None:
         return None
     if manifest.agentgraph_format != FORMAT:
         raise InputError(
-            f"{path} is a run folder of format {manifest.agentgraph_format}, and this agentgraph reads format "
-            f"{FORMAT}. Install the version that its {MANIFEST} names."
+            f"{path} is a run folder of format {manifest.agentgraph_format}, and this agentgraph reads "
+            f"format {FORMAT}. Install the version that its {MANIFEST} names."
         )
     return manifest
 

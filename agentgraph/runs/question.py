@@ -28,7 +28,7 @@ def pose(question: str, format: TaskFormat, choices: Sequence[str] = (), **field
 
 
 def split_options(text: str) -> tuple[str, list[str]]:
-    """The question, and the options (A), (B), ... that end it. With fewer than two, the text is all question."""
+    """The question, and the options (A), (B), ... that end it, if there are at least two."""
     for mark in _MARKS:
         run: list[re.Match[str]] = []
         for match in mark.finditer(text):

@@ -126,8 +126,8 @@ class Setup:
         for task in tasks:
             if task.kind == "free":
                 raise InputError(
-                    f"Task {task.id} has a free-text answer, which needs a scorer. Set `scorer` to a function "
-                    "(my_file.py:name), to a judge ({model: NAME}), or to `tests` for code."
+                    f"Task {task.id} has a free-text answer, which needs a scorer. Set `scorer` to a "
+                    "function (my_file.py:name), to a judge ({model: NAME}), or to `tests` for code."
                 )
             if task.answer is None:
                 raise InputError(

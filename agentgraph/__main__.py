@@ -1,0 +1,5 @@
+"""`python -m agentgraph`."""
+
+from agentgraph.cli.app import main
+
+main()
