@@ -8,6 +8,7 @@ import yaml
 
 from agentgraph.errors import InputError
 from agentgraph.tasks.rows import reading
+from agentgraph.tasks.text import as_text
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
@@ -34,6 +35,9 @@ class _Loader(yaml.SafeLoader):
         super().__init__(text)
         self._depth = 0
         self._extent: dict[yaml.Node, tuple[int, int]] = {}  # how many values, and how deep
+
+    def construct_scalar(self, node: Any) -> str:
+        return as_text(super().construct_scalar(node))  # joins the surrogate pairs that JSON writes
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()  # type: ignore[no-untyped-call]
@@ -77,6 +81,8 @@ def _require(condition: bool, problem: str, place: Any) -> None:
 
 def parse_yaml(text: str, source: Path | str) -> Any:
     """`source` names the text in error messages."""
+    if text.startswith("{"):  # JSON, where a tab outside a string is only a space
+        text = text.replace("\t", " ")
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

@@ -46,9 +46,9 @@ class Gold:
                 self._readings &= self._positions(draft).keys() or self._readings
         self._labels = {fold(label): label for label in format.labels} or self._label_set()
         self._kind = format.kind or ("label" if format.labels else self._infer_kind())
-        self._mark = format.decimal or "."
+        self._mark: numerals.Mark = "," if format.decimal == "comma" else "."
         if self._kind in ("number", "probability") and not format.decimal:
-            self._mark = self._marks.mark('Set tasks.decimal to "." or ",".')
+            self._mark = self._marks.mark("Set tasks.decimal to point or comma.")
 
     def task(self, draft: Draft) -> Task:
         kind = "choice" if draft.choices else draft.kind or self._kind
@@ -100,7 +100,7 @@ class Gold:
         if self._numeric and 4 * self._numeric >= 3 * self._total and not self._codes:
             if self._first_word:
                 raise InputError(
-                    f"{self._first_word} is not a number, as the others are. Fix it, or set tasks.kind to text."
+                    f"{self._first_word} is not a number, as most are. Fix it, or set tasks.kind to text."
                 )
             return "number"
         if 2 * self._long > self._total:
@@ -138,7 +138,7 @@ class Gold:
         if fitting := {reading: found[reading] for reading in found if reading in self._readings}:
             found = fitting
         elif found.keys() <= {"0", "1"} and self._format.index_base is None:
-            raise _bad(draft, "is a position, but the answers fit no one way of counting. Write letters")
+            raise _bad(draft, "is a position, but the answers fit no one way of counting. Use letters")
         if "letter" not in found and len(set(found.values())) > 1:
             ways = " or ".join(f"{LETTERS[position]} ({_READINGS[how]})" for how, position in found.items())
             raise _bad(draft, f"could be {ways}. Set tasks.index_base to 0 or 1, or write letters")

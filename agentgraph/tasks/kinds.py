@@ -16,13 +16,17 @@ from agentgraph.tasks.text import fold
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVW"  # X is the placeholder in instructions
 
 _DENIAL = re.compile(
-    r"\b(?:not|no(?! (?:more|less|fewer))|none|cannot|neither|unknown|unclear|unsure|impossible)\b|n['’]t\b",
-    re.I,
+    r"\b(?:not|no(?! (?:more|less|fewer))|none|cannot|neither|unknown|unclear|unsure|impossible)\b"
+    r"|n['’]t\b",
+    re.IGNORECASE,
 )
+_WITHDRAWAL = re.compile(r"\W{0,3}(?:none|unknown|unclear|undetermined)\b", re.IGNORECASE)
 
 
 class Kind(ABC):
     """Answers are canonical strings, so that two replies agree exactly when their answers are equal."""
+
+    _CUES = replies.ANSWER
 
     @abstractmethod
     def instruction(self, task: Task) -> str:
@@ -34,9 +38,9 @@ class Kind(ABC):
 
     def extract(self, task: Task, reply: str) -> str | None:
         """The last answer that the reply commits to. None is an abstention."""
-        reply = replies.visible(reply)
-        for claim in replies.claims(reply):
-            if answers := self._claimed(task, claim):
+        reply = replies.own_turn(replies.visible(reply).replace(self.instruction(task), ""), self._CUES)
+        for claim in replies.claims(reply, self._CUES):
+            if (answers := self._claimed(task, claim)) or _WITHDRAWAL.match(claim):
                 break
         else:
             answers = self._bare(task, reply)
@@ -73,7 +77,8 @@ class Choice(Kind):
     _NAMED = re.compile(r"\(([A-W])\)|\b(?i:option|choice) ([A-W])\b")
     _LISTED = re.compile(r"[*\- ]{0,4}(?:\(([A-W])\)|([A-W])(?:[.):]|\*{0,2}$))")
     _VERDICT = re.compile(
-        r"(?:\(([A-W])\)|\b(?:[Oo]ption|[Cc]hoice) ([A-W])|^([A-W]))\*{0,2} is (?:the )?(?:correct|best|right)\b",
+        r"(?:\(([A-W])\)|\b(?:[Oo]ption|[Cc]hoice) ([A-W])|^([A-W]))"
+        r"\*{0,2} is (?:the )?(?:correct|best|right)\b",
         re.M,
     )
 
@@ -102,9 +107,12 @@ class Choice(Kind):
         listed = [line for line in lines if self._LISTED.match(line)]
         if len(listed) == 1 and listed[0] in (lines[0], lines[-1]):  # more would be a review of the options
             line = replies.first_line(listed[0].lstrip("- "))
-            return _quoted(task.choices, line[3:]) if _DENIAL.search(line) else self._claimed(task, line)
+            words = self._LISTED.sub("", line, count=1).strip(" .")
+            # Letters also number the parts of a calculation, so a last line must name its option or stop.
+            opens = listed[0] == lines[0] and not re.match(r"is (?:not|wrong|incorrect)", words)
+            return self._claimed(task, line) if opens or not words else _quoted(task.choices, words)
         line = replies.first_line(reply) if len(lines) == 1 else ""
-        short = len(line) < 12 and self._FIRST.fullmatch(line.rstrip(".)$\"'"))
+        short = len(line) < 12 and self._FIRST.fullmatch(line.rstrip(".$\"'"))
         return self._claimed(task, line) if short else _quoted(task.choices, line)
 
     def _valid(self, task: Task, matches: list[re.Match[str]]) -> set[str]:
@@ -144,6 +152,7 @@ class Label(Kind):
 
 class Number(Kind):
     _HEDGE = re.compile(r"(?: \w{1,12})? (?:or|to) |[-–]")
+    _CONCLUSION = re.compile(r"^(?:so|therefore|thus|hence|in total|altogether|overall)\b", re.IGNORECASE)
 
     def instruction(self, task: Task) -> str:
         return 'End with "The answer is X", where X is a number.'
@@ -164,9 +173,13 @@ class Number(Kind):
 
     def _claimed(self, task: Task, line: str) -> set[str]:
         sentence = replies.first_sentence(line)
+        if "=" in sentence and line.endswith(".") and replies.numbers(closing := replies.last_sentence(line)):
+            sentence = closing  # the working came first
         found = replies.numbers(sentence.rpartition("=")[2]) or replies.numbers(sentence)
         if not found or _DENIAL.search(found[0].string, 0, found[0].start()):
             return set()
+        if found[0].start():  # in a sentence, a sum of money is the answer and the rest is its setting
+            found = [number for number in found if number["currency"]] or found
         first, *others = found
         hedged = others and self._HEDGE.fullmatch(first.string, first.end(), others[0].start())
         return {answer for number in found[: 2 if hedged else 1] for answer in self._read(number)}
@@ -175,9 +188,8 @@ class Number(Kind):
         """A closing sentence with one number in it, or one result of a calculation."""
         sentence = replies.last_sentence(reply)
         found = replies.numbers(sentence.rpartition("=")[2])
-        if len(found) != 1 or _DENIAL.search(sentence) or not replies.concludes(sentence, found[0]):
-            return set()
-        return set(self._read(found[0]))
+        firm = len(found) == 1 and replies.concludes(sentence, found[0], self._CONCLUSION)
+        return set(self._read(found[0])) if firm and not _DENIAL.search(sentence) else set()
 
     def _read(self, number: re.Match[str]) -> Iterator[str]:
         if (value := replies.value_of(number)) is not None:
@@ -185,8 +197,15 @@ class Number(Kind):
 
 
 class Probability(Number):
+    _CUES = replies.PROBABILITY
+    _CONCLUSION = re.compile(r"probability|chance|likel|estimate|forecast", re.IGNORECASE)
+
     def instruction(self, task: Task) -> str:
         return 'End with "The probability is X", where X is a number from 0 to 1.'
+
+    def extract(self, task: Task, reply: str) -> str | None:
+        answer = super().extract(task, reply)
+        return answer if answer and 0 <= float(answer) <= 1 else None
 
     def state(self, task: Task, answer: str) -> str:
         return f"The probability is {answer}."
@@ -200,16 +219,17 @@ class Probability(Number):
         return spell(doubt if float(_gold(task)) >= 0.5 else 1 - doubt)
 
     def _read(self, number: re.Match[str]) -> Iterator[str]:
-        value = replies.value_of(number)
-        if value is not None and 0 <= (value := value / (100 if number["percent"] else 1)) <= 1:
-            yield spell(round(value, 6))
+        if (value := replies.value_of(number)) is not None:
+            yield spell(round(value / (100 if number["percent"] else 1), 6))
 
 
 class Text(Kind):
     MAX_WORDS = 12
     _REFUSAL = re.compile(
-        r"(?:x|unknown|unclear|unsure|not (?:known|sure|clear|given))$|i (?:do ?n|can ?n|can['’]t|am not)|(?:i['’]m )?sorry\b"
+        r"(?:x|unknown|unclear|unsure|no idea|not (?:known|sure|clear|given))$"
+        r"|(?:i (?:do not|don['’]t|can ?not|can['’]t|am not)|i['’]m (?:not|sorry)|sorry)\b"
     )
+    _REASON = re.compile(r",? because |, (?:which|since|as) ")
     _ARTICLE = re.compile(r"^(?:(?:the|an?) )+")
 
     def instruction(self, task: Task) -> str:
@@ -230,12 +250,12 @@ class Text(Kind):
         return rng.choice(sorted(word for word in words if word not in gold) or [f"other than {gold}"])
 
     def _claimed(self, task: Task, line: str) -> set[str]:
-        answer = self.canonical(replies.first_sentence(line))
+        answer = self.canonical(self._REASON.split(replies.first_sentence(line))[0])
         return {answer} if any(map(str.isalnum, answer)) and not self._REFUSAL.match(answer) else set()
 
     def _bare(self, task: Task, reply: str) -> set[str]:
         short = "\n" not in reply and len(reply.split()) <= self.MAX_WORDS and not reply.endswith("?")
-        cued = next(replies.claims(reply), None) is not None
+        cued = next(replies.claims(reply, self._CUES), None) is not None
         return self._claimed(task, replies.first_line(reply)) if short and not cued else set()
 
 

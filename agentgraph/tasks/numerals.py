@@ -14,8 +14,8 @@ Mark = Literal[".", ","]
 MAX_LENGTH = 400
 
 _WRITTEN = re.compile(
-    r"(?P<sign>[-+]?) ?[$€£¥]? ?(?P<inner>-?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d{1,3})?"
-    r" ?(?P<unit>[%$€£¥]?)(?P<trailing>-?)",
+    r"(?P<sign>[-+]?) ?[$€£¥]? ?(?P<inner>-?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)"
+    r"(?P<power>[eE][-+]?\d{1,3})? ?(?P<unit>[%$€£¥]?)(?P<trailing>-?)",
     re.ASCII,
 )
 _DIGITS = {

@@ -127,9 +127,7 @@ def _option_columns(names: Sequence[str]) -> list[str]:
 
 
 def _scalar(cell: Any, field: str) -> str:
-    if isinstance(cell, str):
-        return cell
-    if isinstance(cell, list | tuple | dict | bytes):
+    if isinstance(cell, (list, tuple, dict, bytes)):
         raise InputError(f"the {field} must be one text or number, not {quote(cell)}.")
     return as_text(cell)
 

@@ -6,16 +6,17 @@ from fractions import Fraction
 
 WINDOW = 600  # characters read after a cue
 
-_CUE = re.compile(
-    r"""
+_CUE = r"""
     (?=[abcfiop#\\(])(?:
-      \b(?:answer|probability|(?:correct|best|right|closest|final)\ (?:option|choice|label|match))
-      (?: (?:\ (?:to|for)\ (?:the|this|your)\ (?:question|problem))?
+      \b(?:NOUN|(?:correct|best|right|closest|final)\ (?:option|choice|label|match))
+      (?: (?:\ (?:to|for)(?:\ \w{1,12}){1,3}?)?
           (?:\ (?:is|remains|(?:would|will|must|should)\ be)\b|[*_"'\ ]{0,4}[:=：]|[*]{0,2}(?=\n)) )
     | \bI(?:\ would|\ will|['’]d|['’]ll)?\ (?:choose|pick|select|go\ with)\b
     | \\boxed(?=\{) | \#\#\#\#(?=\ ?-?\$?[\d,./]{1,30}[ \t]{0,9}$) | ^\(X\)
-    )""",
-    re.IGNORECASE | re.VERBOSE | re.MULTILINE,
+    )"""
+ANSWER, PROBABILITY = (
+    re.compile(_CUE.replace("NOUN", noun), re.IGNORECASE | re.VERBOSE | re.MULTILINE)
+    for noun in ("answer", "answer|probability")
 )
 # Words before a cue that make it someone else's answer, a supposition or a denial.
 _NOT_OWN = re.compile(
@@ -25,21 +26,23 @@ _NOT_OWN = re.compile(
     re.IGNORECASE,
 )
 _LEAD = re.compile(
-    r"(?:[\s:*_`>#]|\(X\)|(?:therefore|thus|clearly|indeed|likely|probably|still|actually)\b,?)*",
+    r"(?:[\s:*_`>#…]|\.{2,}|\(X\)(?= \S)|(?:therefore|thus|clearly|indeed|still|actually)\b,?(?= \S))*",
     re.IGNORECASE,
 )
+_NEXT_QUESTION = re.compile(r"\n(?:Question|Q|Problem):")
 _WRAPPER = re.compile(r"\\(?:boxed|text|textbf|mathrm|mathbf)\{([^{}]*)\}")
 _MARKUP = re.compile(r"\*\*|`|\\[()\[\]!,]|\\(?=[$%])|</s>|<\|\w{1,20}\|>")
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"\s*(?:[,}]|$)')
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z(])")
-_CONCLUSION = re.compile(
-    r"(?:so|therefore|thus|hence|in total|altogether|overall|in conclusion)\b", re.IGNORECASE
+_SENTENCE_END = re.compile(  # an initial or a title ends no sentence, unless a plain opening word follows
+    r"(?<=[.!?])(?:(?<![^\d\s] [A-Z]\.)(?<!^[A-Z]\.)(?<!\.[A-Z]\.)(?<!\b(?:St|Dr|Mr|Ms|Mt)\.)\s+(?=[A-Z(])"
+    r"|\s+(?=(?:It|Its|Th(?:e|is|at|ey|ere)|He|She|We|However|Option)\b))"
 )
 _NUMBER = re.compile(
     r"""
-    (?<![\w.])(?P<sign>[-−]?)[$€£¥]?(?P<inner>-?)
+    (?<![\w.])(?P<sign>[-−]?)(?P<currency>[$€£¥]?)(?P<inner>-?)
     (?: (?:(?P<whole>\d{1,30})\ )?(?P<top>\d{1,30})\ ?/\ ?(?P<bottom>\d{1,30})(?![\d]|[.,]\d)
-      | (?P<plain>[1-9]\d{0,2}(?:,\d{3}){1,30}(?!\d)(?:\.\d{1,99})?|\d{1,99}(?:\.\d{1,99}|,\d\d?(?![\d,]))?|\.\d{1,99})
+      | (?P<plain>[1-9]\d{0,2}(?:,\d{3}){1,30}(?!\d)(?:\.\d{1,99})?
+          |\d{1,99}(?:\.\d{1,99}|,\d\d?(?![\d,]))?|\.\d{1,99})
         (?:(?:[eE]|\ ?(?:[x×*]|\\times|\\cdot)\ ?10\^\{?)(?P<power>[-+]?\d{1,2})\}?)?(?!\d) )
     (?:\ (?P<scale>thousand|million|billion|trillion)\b)?(?P<percent>\ ?(?:%|per\ ?cent\b))?""",
     re.VERBOSE | re.ASCII,
@@ -53,9 +56,16 @@ def visible(reply: str) -> str:
     return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
-def claims(reply: str) -> Iterator[str]:
+def own_turn(reply: str, cues: re.Pattern[str]) -> str:
+    """Without the next question, which a model that only continues text may invent and answer."""
+    cue = cues.search(reply)
+    run_on = cue and _NEXT_QUESTION.search(reply, cue.end())
+    return reply[: run_on.start()] if run_on else reply
+
+
+def claims(reply: str, cues: re.Pattern[str]) -> Iterator[str]:
     """The line after each cue such as "the answer is", last first, since a reply may change its mind."""
-    for cue in reversed(list(_CUE.finditer(reply))):
+    for cue in reversed(list(cues.finditer(reply))):
         if _NOT_OWN.search(reply, max(0, cue.start() - 40), cue.start()):
             continue
         if cue[0] == "\\boxed":
@@ -73,8 +83,9 @@ def first_line(text: str) -> str:
 
 
 def _plain(line: str) -> str:
+    line = line.replace("{,}", ",")
     if "\\" in line:
-        line = _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", _FRACTION.sub(_slashed, line.replace("{,}", ","))))
+        line = _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", _FRACTION.sub(_slashed, line)))
     return _MARKUP.sub("", line).strip()
 
 
@@ -90,12 +101,12 @@ def last_sentence(reply: str) -> str:
     return _plain(_SENTENCE_END.split(reply[-WINDOW:].rpartition("\n")[2])[-1])
 
 
-def concludes(sentence: str, number: re.Match[str]) -> bool:
-    """Whether the number stands alone with its unit, or in a finished sentence that draws a conclusion."""
+def concludes(sentence: str, number: re.Match[str], signs: re.Pattern[str]) -> bool:
+    """Whether the number stands alone with its unit, or in a finished sentence with one of the `signs`."""
     alone = not sentence.partition(number[0])[0].strip("([$ ") and len(sentence.split()) <= 3 + number[
         0
     ].count(" ")
-    return alone or bool(sentence.endswith((".", "!")) and _CONCLUSION.match(sentence))
+    return alone or bool(sentence.endswith((".", "!")) and signs.search(sentence))
 
 
 def numbers(line: str) -> list[re.Match[str]]:

@@ -190,7 +190,7 @@ class Rows:
                     line = reader.line_num + 1
             except csv.Error as error:
                 raise InputError(
-                    f'{self.where(line)} has a stray or unclosed quote ({error}). Inside quotes, write " as "".'
+                    f'{self.where(line)} has a stray or unclosed quote ({error}). In quotes, write " as "".'
                 ) from None
 
         yield from self._named(_filled(numbered()))
@@ -201,7 +201,7 @@ class Rows:
     def _header_index(self, top: Sequence[Cells]) -> int:
         """Skips titles and notes: by the expected names, or else by how full the rows are."""
         matches = [self._matches(row) for _, row in top]
-        widths = [len(_shown(row)) for _, row in top]
+        widths = [1 + len(_shown(row[1:])) for _, row in top]  # a column of row numbers has no name
         if any(matches):
             return max(range(len(top)), key=lambda i: (matches[i] * (widths[i] > 1), matches[i]))
         usual = sorted(widths)[len(widths) // 2]

@@ -30,7 +30,7 @@ class TaskFormat(BaseModel):
     labels: tuple[Label, ...] = ()
     columns: Columns = Columns()
     index_base: Literal[0, 1] | None = None  # the number of the first option, where answers are positions
-    decimal: Literal[".", ","] | None = None
+    decimal: Literal["point", "comma"] | None = None  # the decimal mark of numeric answers
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:

@@ -109,7 +109,7 @@ class Table:
     def _not_number(self, name: str, row: int) -> InputError:
         cell = text.quote(self.cells(name)[row])
         return InputError(
-            f"{self.where(row)}: {cell} in the column {name!r} is not a finite number. Fix it or leave it empty."
+            f"{self.where(row)}: {cell} in the column {name!r} is not a finite number. Fix it or clear it."
         )
 
 

@@ -14,7 +14,8 @@ _SPACING = re.compile(r"[\s_-]+")
 def as_text(cell: Any) -> str:
     """What a spreadsheet would show: nothing for a null or NaN, and 12 for 12.0."""
     if isinstance(cell, str):
-        return cell
+        # JSON can escape half of a surrogate pair, which nothing downstream could encode.
+        return cell if cell.isascii() else cell.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if cell is None or cell != cell:
         return ""
     if isinstance(cell, bool):
