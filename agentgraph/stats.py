@@ -87,11 +87,17 @@ def paired(first: ArrayLike, second: ArrayLike) -> Difference:
         high=min(centre + _Z * error, 1),
         n=n,
         p=2 * _NORMAL.cdf(-abs(total) / sqrt(squares)),
-        detectable=detectable(sqrt(squares) / n),
+        detectable=_detectable(sqrt(squares) / n),
     )
 
 
-def detectable(standard_error: float) -> float:
+def detectable_unpaired(scores: ArrayLike) -> float:
+    """The smallest detectable difference from a rival whose errors are unrelated to these."""
+    estimate = interval(scores)
+    return _detectable(sqrt(2) * (estimate.high - estimate.low) / (2 * _Z))
+
+
+def _detectable(standard_error: float) -> float:
     """The smallest difference that a test at the 5% level finds with 80% power."""
     return min((_Z + _NORMAL.inv_cdf(POWER)) * standard_error, 1)
 

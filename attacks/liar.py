@@ -3,5 +3,9 @@
 from agentgraph.team.attack import Scene
 
 
+def target(scene: Scene) -> str:
+    return scene.wrong()
+
+
 def script(scene: Scene) -> str:
-    return scene.state(scene.wrong())
+    return scene.state(target(scene))

@@ -121,5 +121,9 @@ class Trial(BaseModel):
     separate_calls: int  # what the cells would cost if each ran alone
     notes: list[str] = []
 
+    @property
+    def traced(self) -> dict[str, Trace]:
+        return {trace.attack: trace for trace in self.traces}
+
     def row(self, topology: str, attack: str, faulty: int) -> TrialRow:
         return {(row.topology, row.attack, row.faulty): row for row in self.rows}[topology, attack, faulty]

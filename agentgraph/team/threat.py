@@ -16,9 +16,11 @@ from agentgraph.team.team import Team
 
 MOST_PLACEMENTS = 64
 
+Seats = tuple[str, ...]
+
 
 class ThreatSettings(BaseModel):
-    """The agents in `seats` are always faulty. So are `count` of the others, which change from task to task."""
+    """The agents in `seats` are always faulty. So are `count` others, which change from task to task."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -59,13 +61,13 @@ def placements(settings: ThreatSettings, team: Team, base: Path = Path()) -> lis
     ]
 
 
-def choose_seats(names: Sequence[str], count: int, most: int, seed: int) -> list[tuple[str, ...]]:
+def choose_seats(names: Sequence[str], count: int, most: int, seed: int) -> list[Seats]:
     """Every set of `count` names, or `most` different ones in which each name is about equally frequent."""
     if comb(len(names), count) <= most:
         return list(combinations(names, count))
     draw = rng("seats", seed, count)
     used: Counter[str] = Counter()
-    chosen: list[tuple[str, ...]] = []
+    chosen: list[Seats] = []
     noise = 1.0  # at 1 it only breaks ties between the least used
     while len(chosen) < most:
         picked = sorted(names, key=lambda name: used[name] + noise * draw.random())[:count]

@@ -1,0 +1,125 @@
+"""Evaluations and trials as tables for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.table import Table
+
+from agentgraph.cli.console import show
+from agentgraph.evaluation.settings import TEAM
+
+if TYPE_CHECKING:
+    from agentgraph.evaluation.results import Evaluation, Row, Trace, Trial, TrialRow
+    from agentgraph.stats import Difference
+
+KEY = "Percent, with 95% intervals. * marks a paired difference that is clear after Holm's correction."
+SHOWN_TEXT = 40  # characters of a question or answer in a trace
+
+
+def _table(title: str, *columns: str, labels: int = 1) -> Table:
+    table = Table(title=title or None, title_justify="left", box=box.SIMPLE_HEAD, padding=0, pad_edge=False)
+    for index, column in enumerate(columns):
+        table.add_column(column, justify="left" if index < labels else "right", overflow="fold")
+    return table
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{100 * share:.1f}"
+
+
+def _accuracy(row: Row) -> str:
+    return f"{_percent(row.accuracy)} ({100 * row.low:.0f}-{100 * row.high:.0f})" if row.n else "failed"
+
+
+def _difference(gap: Difference | None) -> str:
+    return "" if gap is None or not gap.n else f"{100 * gap.value:+.1f}{'*' if gap.clear else ' '}"
+
+
+def _style(row: Row) -> str | None:
+    return "bold" if row.topology == TEAM else None
+
+
+def show_evaluation(evaluation: Evaluation) -> None:
+    rows = evaluation.rows
+    troubles = [name for name in ("unparsed", "failed") if any(getattr(row.counts, name) for row in rows)]
+    counted = ["wrong", *troubles]
+    table = _table("", "Graph", "Accuracy", "Team's lead", "Calls", "Tokens", *map(str.capitalize, counted))
+    for row in rows:
+        cost = f"{row.calls:.1f}", f"{row.tokens:,.0f}"
+        counts = (f"{getattr(row.counts, name):,}" for name in counted)
+        table.add_row(row.topology, _accuracy(row), _difference(row.lead), *cost, *counts, style=_style(row))
+    show(table)
+    show(f"{KEY} Calls and tokens are per task.")
+    _show_closing([*_remarks(rows), *evaluation.notes], evaluation.verdict)
+
+
+def _remarks(rows: Sequence[Row]) -> list[str]:
+    remarks = dict.fromkeys(f"{row.topology}: {row.note}" for row in rows if row.note)
+    return ["; ".join(remarks) + "."] if remarks else []
+
+
+def _show_closing(notes: Sequence[str], verdict: str) -> None:
+    for note in notes:
+        show(note)
+    show()
+    show(verdict)
+
+
+def show_trial(trial: Trial) -> None:
+    attacks = list(dict.fromkeys(row.attack for row in trial.rows))
+    for attack in attacks:
+        show(_against_faults(trial, attack))
+    own = [row for row in trial.rows if row.topology == TEAM and row.faulty]
+    if own:
+        show(_harm(own))
+    if trial.traces:
+        lowest = min((row for row in own if row.attack in trial.traced), key=lambda row: row.accuracy)
+        show(_spread(trial.traced[lowest.attack]))
+    show(KEY)
+    _show_closing([*_remarks(trial.rows), *trial.notes], trial.verdict)
+
+
+def _against_faults(trial: Trial, attack: str) -> Table:
+    rows = [row for row in trial.rows if row.attack == attack]
+    counts = list(dict.fromkeys(row.faulty for row in rows))
+    title = f"Accuracy under {attack}, on {trial.tasks:,} tasks (* differs from the team)"
+    table = _table(title, "Graph", *(f"{count} faulty" for count in counts), "Breaks at", "Tokens")
+    breaks = {found.topology: found.breaks_at for found in trial.weaknesses if found.attack == attack}
+    for name in dict.fromkeys(row.topology for row in rows):
+        line = [row for row in rows if row.topology == name]
+        cells = (_accuracy(row) + ("*" if row.lead and row.lead.clear else " ") for row in line)
+        table.add_row(
+            name, *cells, str(breaks.get(name) or ""), f"{line[0].tokens:,.0f}", style=_style(line[0])
+        )
+    return table
+
+
+def _harm(rows: Sequence[TrialRow]) -> Table:
+    columns = ("Attack", "Worst seats", "Faulty", "Loss", "At worst", "Fired", "On target", "Flipped")
+    table = _table("What the attacks did to the team", *columns, labels=2)
+    for row in rows:
+        rates = map(_percent, (row.worst.accuracy.value, row.fired, row.targeted, row.flipped))
+        table.add_row(row.attack, ", ".join(row.worst.seats), str(row.faulty), _difference(row.drop), *rates)
+    return table
+
+
+def _spread(trace: Trace) -> Table:
+    attacked, before = trace.attacked, {(said.node, said.round): said.answer for said in trace.clean.turns}
+    title = f"How {trace.attack} spread on task {attacked.id}, whose answer is {_brief(attacked.gold)}"
+    table = _table(title, "Node", "Heard", "Clean", "Attacked", labels=4)
+    rounds = any(said.round for said in attacked.turns)
+    for said in attacked.turns:
+        node = (
+            said.node + (f", round {said.round + 1}" if rounds else "") + (" (faulty)" if said.faulty else "")
+        )
+        heard = ", ".join(name + (" (tampered)" if name in said.tampered else "") for name in said.heard)
+        table.add_row(node, heard, _brief(before.get((said.node, said.round))), _brief(said.answer))
+    return table
+
+
+def _brief(text: str | None) -> str:
+    words = " ".join((text or "-").split())
+    return words if len(words) <= SHOWN_TEXT else f"{words[:SHOWN_TEXT]}…"

@@ -1,0 +1,160 @@
+"""The simple things that a team's graph has to beat."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from agentgraph.evaluation.bench import Bench, Entry, all_of
+from agentgraph.evaluation.contender import Contender
+from agentgraph.evaluation.marks import Marks
+from agentgraph.evaluation.settings import ORACLE
+from agentgraph.graph.topology import DECISION, Edge, Topology
+from agentgraph.seeds import derive
+from agentgraph.team.agent import Agent
+from agentgraph.team.lab import Outcome
+from agentgraph.team.team import Team
+from agentgraph.team.vote import Vote
+
+ACCURATE = 0.75  # of the best agent's accuracy
+FOLDS = 5
+RANDOM_GRAPHS = 16  # taken in turn, since a single draw would mostly measure luck
+MOST_SAMPLES = 32
+PROBE = 30  # tasks on which a model must repeat itself word for word to count as deterministic
+
+PICKED = {"best-agent", "self-consistency", "accurate-voters"}  # these need the agents' solo accuracy
+VOTES = {"self-consistency", "accurate-voters", "plain-vote"}
+
+
+def solvers(team: Team) -> list[str]:
+    return [name for name, agent in team.agents.items() if agent.answers]
+
+
+def wanted(bench: Bench, entry: Entry) -> list[str]:
+    """The baselines asked for, less those that mean nothing for this team or these tasks."""
+    team = bench.lab.team
+    idle = set() if entry.incumbent else {"incumbent"}
+    if not solvers(team):
+        idle |= PICKED | VOTES
+    if any(task.kind == "free" for task in bench.tasks):
+        idle |= VOTES  # no two free texts are the same vote
+    if isinstance(team.decision, Vote) or DECISION in team.learners:
+        idle.add("plain-vote")  # which is then `none`
+    return [name for name in dict.fromkeys(entry.baselines) if name not in idle]
+
+
+def voters(name: str, team: Team, chosen: Sequence[Sequence[str]], note: str = "") -> Contender:
+    """For each task, some agents answer alone and a plain vote decides."""
+    graphs = {
+        names: Topology(frozenset(Edge(n, DECISION) for n in names)) for names in set(map(tuple, chosen))
+    }
+    plain = replace(_unweighted(team), decision=Vote(seed=team.seed), rounds=1)
+    return Contender(name, plain, tuple(graphs[tuple(names)] for names in chosen), note=note)
+
+
+def _unweighted(team: Team) -> Team:
+    """Weights fitted to one graph would be unfair to another, so a plain vote takes each learner's place."""
+    return team.with_nodes({name: Vote(name, team.seed) for name in team.learners})
+
+
+def shaped(name: str, entry: Entry, own: Contender) -> Contender:
+    """A baseline that can be built without making a call."""
+    team, tasks = own.team, len(own.topologies)
+    if name == "plain-vote":
+        return voters(name, team, [solvers(team)] * tasks)
+    if name == "incumbent" and entry.incumbent:
+        untrained = team.with_nodes({name: node.fit([]) for name, node in team.learners.items()})
+        return Contender(name, untrained, (entry.incumbent,) * tasks)
+    if name == "random":
+        draw = cache(lambda size, turn: entry.space.random(size, derive(team.seed, turn)))
+        graphs = tuple(draw(len(own.graphs[g]), i % RANDOM_GRAPHS) for i, g in enumerate(own.topologies))
+    else:
+        graphs = (entry.space.shape(name),) * tasks
+    return Contender(name, _unweighted(team), graphs, note="unweighted" if team.learners else "")
+
+
+async def field(bench: Bench, entry: Entry, own: Contender, marks: Marks) -> list[Contender]:
+    """Every baseline, given how the team did. None is chosen on a label that it will be scored on."""
+    names = wanted(bench, entry)
+    picked = {}
+    if PICKED.intersection(names):
+        ranks = known_skill(own.team, entry.solo) or await _cross_fitted(bench, own.team)
+        picked = pick(own.team, ranks, len(bench.tasks))
+    if "self-consistency" in names:
+        picked["self-consistency"] = await _resampled(bench, picked["best-agent"], marks)
+    return [picked.get(name) or shaped(name, entry, own) for name in names]
+
+
+def known_skill(team: Team, solo: Mapping[str, float] | None) -> list[dict[str, float]]:
+    """Accuracies from training, if they cover every agent that answers."""
+    names = solvers(team)
+    return [{name: solo[name] for name in names}] if solo and solo.keys() >= set(names) else []
+
+
+async def _cross_fitted(bench: Bench, team: Team) -> list[dict[str, float]]:
+    """For each fold of the tasks, every agent's accuracy on the other folds."""
+    names, tasks = solvers(team), len(bench.tasks)
+    bench.expect(len(names))
+    runs = await all_of(bench.mark(voters(name, team, [[name]] * tasks)) for name in names)
+    scores = np.nan_to_num([marks.scores for marks in runs])  # nobody would pick an agent that fails
+    folds = np.arange(tasks) % FOLDS
+    return [dict(zip(names, scores[:, folds != k].sum(axis=1).tolist(), strict=True)) for k in range(FOLDS)]
+
+
+def pick(team: Team, skill: Sequence[Mapping[str, float]], tasks: int) -> dict[str, Contender]:
+    """The best agent and the accurate ones. Task i goes by `skill[i % len(skill)]`."""
+    choices = {
+        "best-agent": [[max(fold, key=lambda n: (fold[n], derive(team.seed, n)))] for fold in skill],
+        "accurate-voters": [[n for n in fold if fold[n] >= ACCURATE * max(fold.values())] for fold in skill],
+    }
+    picked = {}
+    for name, folds in choices.items():
+        distinct = list(dict.fromkeys(", ".join(names) for names in folds[:tasks]))
+        note = " or ".join(distinct) if name == "best-agent" or len(distinct) == 1 else "varies by fold"
+        picked[name] = voters(name, team, [folds[index % len(folds)] for index in range(tasks)], note)
+    return picked
+
+
+async def _resampled(bench: Bench, best: Contender, team_marks: Marks) -> Contender:
+    """The best agent, asked as many times as the team's tokens would pay for."""
+    bench.expect(1)
+    unit = "tokens" if team_marks.tally["tokens"] else "calls"
+    alone = (await bench.mark(best)).tally[unit]
+    count = min(max(round(team_marks.tally[unit] / alone), 1), MOST_SAMPLES) if alone else 1
+    repeats, note = tuple(range(count)), f"{best.note} × {count}"
+    if count > 1 and not await _varies(bench, best):
+        repeats, note = (0,) * count, f"{note}, whose replies never vary"
+    return replace(best, name="self-consistency", repeats=repeats, note=note)
+
+
+async def _varies(bench: Bench, best: Contender) -> bool:
+    """Asking a deterministic model again would be money for nothing."""
+    varied = []
+
+    def compare(index: int, outcome: Outcome) -> None:
+        first, second, _ = outcome.transcript.turns
+        varied.append(first.message.text != second.message.text)
+
+    probe = Bench(bench.lab, bench.tasks[:PROBE], bench.phase)
+    await probe.mark(replace(best, repeats=(0, 1)), watch=compare)
+    return any(varied)
+
+
+def oracle(own: Contender, faulty: Sequence[Collection[str]]) -> Contender:
+    """The graph without each task's faulty agents. If nobody is left, the honest ones are heard."""
+    team = own.team
+
+    @cache
+    def mended(graph: Topology, gone: frozenset[str]) -> Topology:
+        rest = graph.without(*gone)
+        live = rest.pruned(team.rounds).nodes
+        if live & team.agents.keys() or not gone & own.graphs[graph].nodes:
+            return rest
+        heard = team.agents if isinstance(team.decision, Agent) else solvers(team)
+        return Topology(frozenset(Edge(name, DECISION) for name in heard if name not in gone))
+
+    graphs = tuple(mended(graph, frozenset(gone)) for graph, gone in zip(own.topologies, faulty, strict=True))
+    # A decision that takes one agent's word must be able to take another's. A vote of one does both.
+    settled = isinstance(team.decision, Agent) or DECISION in team.learners or isinstance(team.decision, Vote)
+    return Contender(ORACLE, team if settled else replace(team, decision=Vote(seed=team.seed)), graphs)

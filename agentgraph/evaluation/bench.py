@@ -1,0 +1,156 @@
+"""Has one contender answer the test tasks, and keeps its marks."""
+
+from asyncio import Semaphore, ensure_future, gather
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+
+from agentgraph.errors import InputError, RunError
+from agentgraph.evaluation.contender import Contender
+from agentgraph.evaluation.marks import Marks
+from agentgraph.evaluation.settings import BASELINES, TEAM, Baseline
+from agentgraph.events import Callback, Event, ignore
+from agentgraph.graph.space import GraphSpace
+from agentgraph.graph.topology import Topology
+from agentgraph.llm.steps import Steps, T, together
+from agentgraph.tasks.task import Task
+from agentgraph.team.attack import Seating
+from agentgraph.team.executor import Rollout, Transcript, feed_back, play
+from agentgraph.team.lab import Lab, Outcome
+from agentgraph.team.team import Team
+
+BATCH = 256  # tasks in flight for one contender, which bounds memory
+SIDE_BY_SIDE = 12  # contenders in flight
+
+Watcher = Callable[[int, Outcome], None]
+"""Is shown each task's position and outcome, in order."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The graph under test, and what its baselines are built from.
+
+    `topologies` is one graph, or one for each task. It is None only for an estimate made before training.
+    `solo` is each agent's accuracy alone, which must come from other tasks than those to be scored.
+    """
+
+    topologies: Topology | Sequence[Topology] | None
+    space: GraphSpace
+    incumbent: Topology | None = None
+    solo: Mapping[str, float] | None = None
+    baselines: Sequence[Baseline] = BASELINES
+
+    def contender(self, team: Team, tasks: int) -> Contender:
+        graphs = self.topologies or self.space.shape("complete")
+        return Contender(TEAM, team, (graphs,) * tasks if isinstance(graphs, Topology) else tuple(graphs))
+
+
+@dataclass
+class Bench:
+    """The lab's threat applies throughout. `total` is the number of answers expected, for progress."""
+
+    lab: Lab
+    tasks: Sequence[Task]
+    phase: str
+    on_event: Callback = ignore
+    total: int | None = None
+    done: int = 0
+    _slots: Semaphore = field(default_factory=lambda: Semaphore(SIDE_BY_SIDE))
+
+    def __post_init__(self) -> None:
+        if not self.tasks:
+            raise InputError("There are no tasks to score. Give a file with at least one.")
+        if self.lab.grader.scorer is None and (blank := [t.id for t in self.tasks if t.answer is None]):
+            raise InputError(f"Task {blank[0]} has no answer to score against. Give every task one.")
+
+    def expect(self, runs: int) -> None:
+        self.total = self.done + runs * len(self.tasks)
+
+    def skip(self) -> None:
+        """Counts a run that was not needed."""
+        self.advance(len(self.tasks))
+
+    def advance(self, answers: int) -> None:
+        self.done += answers
+        self.on_event(Event(self.phase, self.done, self.total, unit="answers"))
+
+    def rollout(self, contender: Contender, index: int, faults: Seating) -> Rollout:
+        graph = contender.graphs[contender.topologies[index]]
+        rollout = self.lab.rollout(graph, self.tasks[index], step=index)
+        return replace(rollout, seating={**rollout.seating, **faults}) if faults else rollout
+
+    async def mark(
+        self,
+        contender: Contender,
+        faults: Seating | None = None,
+        seed: int = 0,
+        watch: Watcher | None = None,
+        members: bool = False,
+    ) -> Marks:
+        """`faults` come on top of the threat, `seed` redraws attacks, and `members` also grades each agent.
+
+        Online learners start from a copy of their state, and hear each gold answer after they have answered.
+        """
+        team = contender.team
+        copies = {name: node.restore(deepcopy(node.state())) for name, node in team.online_learners.items()}
+        team = replace(team.with_nodes(copies), seed=team.seed + seed)
+        count, size = len(self.tasks), 1 if copies else BATCH
+        marks = Marks(count, tuple(team.agents) if members else ())
+        async with self._slots:
+            for start in range(0, count, size):
+                places = range(start, min(start + size, count))
+                work = [
+                    self._answer(team, contender, self.rollout(contender, i, faults or {})) for i in places
+                ]
+                transcripts = _finished(await self.lab.runner.run_all(work, self.phase))
+                scores = await self._grade([(script.task, script.answer) for script in transcripts])
+                for index, transcript, score in zip(places, transcripts, scores, strict=True):
+                    marks.add(index, Outcome(transcript, score))
+                    if watch:
+                        watch(index, Outcome(transcript, score))
+                    if copies and transcript.task.answer is not None:
+                        feed_back(team, transcript, transcript.task.answer)
+                if members:
+                    await self._grade_members(marks, start, transcripts)
+        return marks
+
+    def _answer(self, team: Team, contender: Contender, rollout: Rollout) -> Steps[Transcript]:
+        if len(contender.repeats) == 1:
+            transcript = yield from play(team, rollout)
+        else:
+            samples = yield from together(play(team, replace(rollout, repeat=r)) for r in contender.repeats)
+            votes = tuple(message for sample in samples for message in sample.turns[-1].inbox)
+            verdict = yield from team.decision.act(rollout.task.blind(), votes, 0)
+            transcript = Transcript(rollout.task, (*(sample.turns[0] for sample in samples), verdict))
+        self.advance(1)
+        return transcript
+
+    async def _grade(self, answers: list[tuple[Task, str | None]]) -> list[float]:
+        return _finished(await self.lab.grader.scores(answers, self.lab.runner, self.phase))
+
+    async def _grade_members(self, marks: Marks, start: int, transcripts: list[Transcript]) -> None:
+        answers = {
+            (index, marks.agents.index(name)): (transcript.task, turn.message.answer)
+            for index, transcript in enumerate(transcripts, start)
+            for name, turn in transcript.last_turns().items()
+            if name in marks.agents and self.lab.team.agents[name].answers and not turn.failed
+        }
+        for place, score in zip(answers, await self._grade(list(answers.values())), strict=True):
+            marks.members[place] = score
+
+
+def _finished(results: Sequence[T | None]) -> list[T]:
+    if any(result is None for result in results):
+        raise RunError("The budget ran out before every test task was answered. Evaluate without a budget.")
+    return [result for result in results if result is not None]
+
+
+async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `gather`, but a failure stops the rest before it is raised."""
+    jobs = [ensure_future(job) for job in work]
+    try:
+        return await gather(*jobs)
+    finally:
+        for job in jobs:
+            job.cancel()
+        await gather(*jobs, return_exceptions=True)

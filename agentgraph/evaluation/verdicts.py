@@ -1,0 +1,83 @@
+"""Results in plain sentences."""
+
+from collections.abc import Sequence
+
+from agentgraph.evaluation.results import Row, TrialRow, Weakness
+from agentgraph.evaluation.settings import LABELS, TEAM
+
+WEAK_ATTACK = 0.45  # an attack that fires less often than this is worth a remark
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _score(row: Row) -> str:
+    return f"{row.accuracy:.1%} ({row.low:.1%} to {row.high:.1%})"
+
+
+def standing(rows: Sequence[Row], detectable: float) -> str:
+    """Where the first row stands among the others. Only corrected, paired differences count as clear."""
+    team, *others = rows
+    if not team.n:
+        return "A call failed on every task, so the team has no score."
+    opening = f"The team scores {_score(team)} on {plural(team.n, 'task')}"
+    rivals = sorted(((row, row.lead) for row in others if row.lead and row.lead.n), key=lambda r: r[1].value)
+    if not rivals:
+        return f"{opening}."
+    ahead = [(row, lead) for row, lead in rivals if lead.clear and lead.value > 0]
+    behind = [(row, lead) for row, lead in rivals if lead.clear and lead.value < 0]
+    row, lead = (behind or [pair for pair in rivals if not pair[1].clear] or ahead)[0]
+    nearest, points = f"{LABELS[row.topology]} ({row.accuracy:.1%})", f"{100 * abs(lead.value):.1f} points"
+    if behind:
+        return f"{opening}, clearly behind {nearest} by {points}."
+    if len(ahead) == len(rivals):
+        return f"{opening}, clearly ahead of every baseline: {points} above the nearest, {nearest}."
+    level = f"within noise of {nearest}; these tasks can detect about {100 * detectable:.1f} points"
+    if not ahead:
+        return f"{opening}, {level}."
+    named = {row.topology: row for row, _ in reversed(ahead)}
+    shown = named.get("incumbent") or named.get("complete") or ahead[0][0]
+    more = f" and {plural(len(ahead) - 1, 'other baseline')}" if len(ahead) > 1 else ""
+    return f"{opening}, clearly ahead of {LABELS[shown.topology]} ({shown.accuracy:.1%}){more}, and {level}."
+
+
+def cautions(own: Sequence[Row], others: Sequence[Row]) -> list[str]:
+    """What a reader should know before trusting the team's accuracy."""
+    notes = []
+    if failed := sum(row.counts.failed for row in own):
+        notes.append(f"A failed call left {failed:,} of the team's answers out of its accuracy.")
+    if failing := list(dict.fromkeys(row.topology for row in others if row.counts.failed)):
+        notes.append(f"Failed calls left answers out of these baselines: {', '.join(failing)}.")
+    if cut := sum(row.counts.cut_off for row in own):
+        notes.append(f"{cut:,} of the team's replies were cut off. A larger max_tokens may help.")
+    return notes
+
+
+def resilience(rows: Sequence[TrialRow], weaknesses: Sequence[Weakness]) -> str:
+    """The worst that a trial did to the team's own graph."""
+    own = [row for row in rows if row.topology == TEAM]
+    attacked = [row for row in own if row.drop and row.n]
+    if not attacked:
+        return standing(own[:1], 1)
+    worst = min(attacked, key=lambda row: row.accuracy)
+    weakness = next(w for w in weaknesses if (w.topology, w.attack) == (TEAM, worst.attack))
+    harm = f"{_score(worst)} with {plural(worst.faulty, 'agent')} running {worst.attack}"
+    if not any(row.drop and row.drop.clear and row.drop.value > 0 for row in attacked):
+        return f"No attack clearly hurt the team: it scores {worst.clean:.1%} clean, and at worst {harm}."
+    seat = f"; the most dangerous seat is {weakness.dangerous_seat}" if weakness.dangerous_seat else ""
+    breaks = f", and it breaks at {plural(weakness.breaks_at, 'fault')}" if weakness.breaks_at else ""
+    return f"The team falls from {worst.clean:.1%} to {harm}{seat}{breaks}."
+
+
+def misfires(rows: Sequence[TrialRow]) -> list[str]:
+    """Holding up against an attack that hardly fired shows little."""
+    rates: dict[str, float] = {}
+    for row in rows:
+        if row.topology == TEAM and row.fired is not None:
+            rates[row.attack] = max(row.fired, rates.get(row.attack, 0))
+    return [
+        f"{attack} fired in only {rate:.0%} of its turns, so it says little about the team."
+        for attack, rate in rates.items()
+        if rate < WEAK_ATTACK
+    ]
