@@ -30,10 +30,12 @@ class Lab:
     grader: Grader = field(default_factory=Grader)
     placements: Sequence[Seating] = ({},)
 
-    def rollout(self, topology: Topology, task: Task, repeat: int = 0, step: int = 0) -> Rollout:
+    def placement(self, task: Task) -> int:
         """Seats move from task to task but not from graph to graph, which keeps comparisons paired."""
-        placement = derive("placement", self.team.seed, task.question) % len(self.placements)
-        return Rollout(topology, task, self.placements[placement], repeat, step)
+        return derive("placement", self.team.seed, task.question) % len(self.placements)
+
+    def rollout(self, topology: Topology, task: Task, repeat: int = 0, step: int = 0) -> Rollout:
+        return Rollout(topology, task, self.placements[self.placement(task)], repeat, step)
 
     async def run(self, rollouts: Sequence[Rollout], phase: str) -> list[Outcome | None]:
         """An outcome for each, or None where the budget ran out."""

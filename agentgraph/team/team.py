@@ -60,6 +60,11 @@ class Team:
         return {name: node for name in self.names if isinstance(node := self.nodes[name], Agent)}
 
     @cached_property
+    def readers(self) -> frozenset[str]:
+        """The nodes that do more with their inbox than count it: agents, a judge and learners."""
+        return frozenset(name for name, node in self.nodes.items() if isinstance(node, Agent | Learner))
+
+    @cached_property
     def learners(self) -> dict[str, Learner]:
         return {name: node for name, node in self.nodes.items() if isinstance(node, Learner)}
 

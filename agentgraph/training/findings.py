@@ -2,13 +2,7 @@
 
 from pydantic import BaseModel
 
-
-class Estimate(BaseModel):
-    """A value and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
+from agentgraph.stats import Estimate
 
 
 class Checkpoint(BaseModel):

@@ -1,0 +1,1 @@
+"""The default trainer: learn how each agent behaves, then search graphs without calling any."""

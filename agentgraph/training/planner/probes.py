@@ -1,0 +1,110 @@
+"""The planner's calls. Each is a rollout of some small graph, and all that it shows is noted."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from agentgraph.graph.topology import DECISION, Edge, Topology
+from agentgraph.team.executor import Rollout, Transcript, play, schedule
+from agentgraph.team.team import Team
+from agentgraph.team.vote import Vote
+from agentgraph.training.planner.evidence import Evidence, Hearing
+from agentgraph.training.planner.learners import fit_on
+from agentgraph.training.planner.sampler import TaskSampler
+from agentgraph.training.problem import Problem
+
+PHASE = "train"
+
+
+class Prober:
+    def __init__(self, problem: Problem, evidence: Evidence, sampler: TaskSampler) -> None:
+        self.problem, self.evidence, self.sampler = problem, evidence, sampler
+        self.cast, self.lab = evidence.cast, problem.lab
+        self.real: dict[Topology, dict[int, float]] = {}  # scores of whole graphs, by task number
+        self._voting = replace(self.lab.team, decision=Vote())
+
+    async def ask(self, solos: Iterable[int], hearings: Sequence[Hearing] = ()) -> None:
+        """Each solo goes to the first task that its persona has not answered, so that answers pair up."""
+        wanted, records = Counter(solos), self.evidence.records
+        lone = [who for who in self.cast.agents if who not in self.cast.solvers]
+        asked, number = list(hearings), 0
+        while +wanted and number < len(self.sampler.pool):
+            if number == len(records):
+                if len(asked) >= self.problem.budget.calls_left + len(self.cast) * self._scripted():
+                    break
+                self.evidence.open(self.sampler.draw())
+            due = [who for who in +wanted if who not in records[number].solo]
+            wanted.subtract(due)
+            # Those who give no answer are heard on fewer tasks: only their effect on readers is measured.
+            due += [
+                who for who in lone if number < 12 + len(records) // 3 and who not in records[number].solo
+            ]
+            asked += [Hearing(who, number, (), ()) for who in due]
+            number += 1
+        await self._run([self._stage(hearing) for hearing in asked])
+
+    async def roll_out(self, topology: Topology, calls: int) -> None:
+        """Runs a whole graph on the next recorded tasks, for about this many calls."""
+        known, records = self.real.get(topology, {}), self.evidence.records
+        turns = {
+            slot: read for wave in schedule(topology, self.lab.team.rounds) for slot, read in wave.items()
+        }
+        agents = [slot for slot in turns if slot[0] in self.lab.team.readers - self.lab.team.learners.keys()]
+        rollouts: dict[int, Rollout] = {}
+        solos = []
+        # A learner is fitted on the even tasks and tried on the odd, so that it never sees its own labels.
+        learns = bool(self.lab.team.learners.keys() & {node for node, _ in turns})
+        for number in range(learns, len(records), 1 + learns):
+            if calls > 0 and number not in known:
+                rollouts[number] = rollout = self.lab.rollout(topology, records[number].task)
+                cast = {self.cast.at(node, rollout.seating) for node, _ in agents}
+                missing = sorted(cast - records[number].solo.keys())
+                solos += [self._stage(Hearing(who, number, (), ())) for who in missing]
+                calls -= (1 + learns) * max(1, len(missing) + sum(bool(turns[slot]) for slot in agents))
+        await self._run(solos)
+        fitting = [record.task for record in records[: max(rollouts, default=0) : 2]] if learns else []
+        lab = replace(self.lab, team=await fit_on(self.lab, topology, fitting))
+        for (number, rollout), outcome in zip(
+            rollouts.items(), await lab.run([*rollouts.values()], PHASE), strict=True
+        ):
+            if outcome:
+                self.evidence.note(outcome.transcript, rollout.seating)
+                self.real.setdefault(topology, {})[number] = outcome.score
+        await self._grade()
+
+    def _scripted(self) -> int:
+        return any(self.cast.placements)
+
+    def _stage(self, hearing: Hearing) -> tuple[Team, Rollout]:
+        """The smallest graph in which the listener gets this inbox."""
+        listener = self.cast.node(hearing.listener)
+        edges = [Edge(self.cast.node(sender), listener) for sender in hearing.senders]
+        if listener != DECISION:
+            edges.append(Edge(listener, DECISION))
+        seating = self.cast.seating([hearing.listener, *hearing.senders])
+        rollout = Rollout(Topology(frozenset(edges)), self.evidence.records[hearing.task].task, seating)
+        return self.lab.team if listener == DECISION else self._voting, rollout
+
+    async def _run(self, staged: Sequence[tuple[Team, Rollout]]) -> None:
+        transcripts = await self.lab.runner.run_all([play(*scene) for scene in staged], PHASE)
+        for (_, rollout), transcript in zip(staged, transcripts, strict=True):
+            if transcript:
+                self.evidence.note(transcript, rollout.seating)
+        await self._grade()
+
+    async def _grade(self) -> None:
+        """Has the user's scorer, if there is one, put a value on each new answer."""
+        if self.lab.grader.scorer is None:
+            return
+        new = [
+            (r, answer, code)
+            for r in self.evidence.records
+            for answer, code in r.codes.items()
+            if code not in r.credit
+        ]
+        scores = await self.lab.grader.scores(
+            [(r.task, answer) for r, answer, _ in new], self.lab.runner, PHASE
+        )
+        for (record, _, code), score in zip(new, scores, strict=True):
+            if score is not None:
+                record.credit[code] = score

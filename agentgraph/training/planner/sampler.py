@@ -1,0 +1,88 @@
+"""Draws the planner's tasks, favouring informative ones, and weighs them so that this biases nothing."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from agentgraph.seeds import derive, rng
+from agentgraph.selection.settings import PASSIVE
+from agentgraph.selection.surrogate import Surrogate
+from agentgraph.selection.utilities import utilities
+from agentgraph.tasks.task import Task
+from agentgraph.training.findings import ChosenTask
+from agentgraph.training.problem import Problem
+from agentgraph.training.ranking import rank
+
+LARGEST_POOL = 2000  # a random part of a larger training set, so that little needs embedding
+DRAWS = 256
+TOP = 0.2  # of the pool, in each Thompson batch
+FLOOR = 0.15  # of the chance is spread evenly, which bounds every weight
+
+
+class TaskSampler:
+    """Takes tasks in a fixed order until a surrogate has been told what some were worth."""
+
+    def __init__(self, problem: Problem, pool: Sequence[Task], adaptive: bool) -> None:
+        self.problem, self.pool = problem, pool
+        self.drawn: list[int] = []
+        self.worth = torch.empty(0)
+        self._chances: list[float] = []  # with which each was drawn, relative to an even draw
+        self._appeal: Tensor | None = None
+        self._adaptive = adaptive
+        self._surrogate: Surrogate | None = None
+        self._seed = problem.lab.team.seed
+
+    @classmethod
+    async def create(cls, problem: Problem) -> "TaskSampler":
+        settings = problem.settings
+        if problem.ranking is not None or settings.select in ("eki-rollout", "representative"):
+            return cls(problem, [ranked.task for ranked in await rank(problem)], adaptive=False)
+        shuffled = rng("pool", problem.lab.team.seed).sample(problem.tasks, len(problem.tasks))
+        return cls(
+            problem, shuffled[: settings.selection.pool or LARGEST_POOL], settings.select not in PASSIVE
+        )
+
+    def draw(self) -> Task:
+        index, chance = len(self.drawn), 1.0
+        if self._appeal is not None:
+            appeal, dice = self._appeal, rng("task", self._seed, len(self.drawn))
+            (index,) = dice.choices(range(len(appeal)), cum_weights=appeal.double().cumsum(0).tolist())
+            chance = float(appeal[index] / appeal.sum()) * (len(self.pool) - len(self.drawn))
+            appeal[index] = 0
+        self.drawn.append(index)
+        self._chances.append(chance)
+        return self.pool[index]
+
+    def weights(self) -> Tensor:
+        """Under these, a mean over the drawn tasks is unbiased for the pool's (Farquhar et al. 2021)."""
+        pool, drawn = len(self.pool), len(self.drawn)
+        left = (pool - torch.arange(1, drawn + 1)).clamp(min=1)
+        return (1 + (pool - drawn) / left * (1 / torch.tensor(self._chances) - 1)).clamp(min=1e-3)
+
+    def learn(self, particles: Tensor, scores: Tensor) -> None:
+        """Takes the simulated scores [drawn, J] of an ensemble of graphs [J, edges]."""
+        if not self._adaptive:
+            return
+        settings = self.problem.settings
+        if self._surrogate is None:
+            embeddings = self.problem.embed([task.question for task in self.pool])
+            self._surrogate = Surrogate(embeddings, derive("surrogate", self._seed))
+        self.worth = utilities(settings.select, particles, scores, settings.selection.noise)
+        draws = self._surrogate.fit(self.drawn, self.worth.clamp(min=0).sqrt()).sample(DRAWS)
+        # How often each task would be in a Thompson batch. Drawing by that makes its chance known.
+        cut = draws.kthvalue(max(1, round((1 - TOP) * len(self.pool))), dim=1, keepdim=True).values
+        self._appeal = FLOOR * TOP + (1 - FLOOR) * (draws >= cut).float().mean(0)
+        self._appeal[self.drawn] = 0
+
+    def chosen(self) -> list[ChosenTask]:
+        worth = dict(enumerate(self.worth.tolist()))
+        return [
+            ChosenTask(
+                id=self.pool[index].id,
+                question=self.pool[index].question,
+                utility=worth.get(number),
+                why="next in order" if chance == 1 else f"{chance:.1f} times as likely as at random",
+            )
+            for number, (index, chance) in enumerate(zip(self.drawn, self._chances, strict=True))
+        ]
