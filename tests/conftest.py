@@ -102,6 +102,7 @@ def _isolated(tmp_path_factory):
     """No test reads the user's key or writes to the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AGENTGRAPH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
             patch.delenv(name, raising=False)
         yield

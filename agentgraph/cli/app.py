@@ -19,6 +19,7 @@ COMMANDS: dict[str, list[str]] = {
         "predict",
         "ask",
         "eval:evaluate",
+        "trial",
     ],
     "Combine recorded outputs": ["gate", "ensemble", "crowd"],
 }

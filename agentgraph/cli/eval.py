@@ -1,6 +1,6 @@
 """`agentgraph eval`."""
 
-from agentgraph.cli.console import out, progress, say, show_json
+from agentgraph.cli.console import progress, say, show_json
 from agentgraph.cli.options import (
     DryRunOption,
     JsonOption,
@@ -39,5 +39,5 @@ def evaluate(
     if as_json:
         show_json(evaluation.model_dump(exclude={"transcripts"}))
     else:
-        show_evaluation(out, evaluation)
+        show_evaluation(evaluation)
     say(f"Spent {spending(ledger.values())}.")

@@ -34,7 +34,9 @@ def explain(
     for detail in details:
         if detail["type"] != "missing" or detail["loc"][:-1] not in misspelt:
             problems.setdefault(_place(detail, data), _problem(detail, schema))
-    shown = list(problems.items())[:MOST_SHOWN]
+    # Where a value may take several forms, the form that got furthest says the most.
+    outer = {place[:depth] for place in problems for depth in range(len(place))}
+    shown = [(place, problem) for place, problem in problems.items() if place not in outer][:MOST_SHOWN]
     return InputError("\n".join(f"{locate(place, file, overridden)}: {problem}" for place, problem in shown))
 
 

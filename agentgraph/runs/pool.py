@@ -13,6 +13,7 @@ from agentgraph.events import Callback
 from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
 from agentgraph.runs.setup import Setup, Tasks
+from agentgraph.seeds import rng
 from agentgraph.selection.settings import SELECTORS
 from agentgraph.tasks.read import format_of, make_tasks, read_tasks, read_together
 from agentgraph.tasks.split import fingerprint, holdout, overlap
@@ -51,7 +52,7 @@ def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = Non
                 "There are no tasks to train on. Add a line such as `tasks: {train: train.jsonl}`."
             )
     pool, held = _read(setup, train, settings.test if test is None else test)
-    everything = pool
+    pool = everything = setup.gradable(pool)
     if held is None:
         pool, held = holdout(pool, settings.holdout, setup.config.seed)
     elif shared := set(map(fingerprint, overlap(pool, held))):
@@ -61,10 +62,10 @@ def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = Non
         notes.append(
             f"Training leaves out {len(everything) - len(pool):,} of its tasks, which are also test tasks."
         )
-    held = held if settings.holdout else []
+    held = setup.gradable(held) if settings.holdout else []
     select = setup.config.train.select
     ranking = None if select in SELECTORS else _read_ranking(Path(select), pool, everything)
-    return Pool(setup.gradable(pool), setup.gradable(held), ranking, notes)
+    return Pool(pool, held, ranking, notes)
 
 
 async def pose_problem(
@@ -73,7 +74,8 @@ async def pose_problem(
     budget = Budget(caller, setup.config.train.budget, on_event)
     lab = setup.lab(budget)
     if probe:
-        await _probe(setup, pool.train[0], budget)
+        opening = rng("pool", setup.config.seed).sample(pool.train, len(pool.train))[0]
+        await _probe(setup, opening, budget)  # trainers start with this task, so they reuse these calls
     from agentgraph.training.problem import Problem
 
     return Problem(
@@ -85,7 +87,7 @@ async def pose_problem(
         embed=setup.embed,
         incumbent=setup.incumbent,
         objective=setup.config.threat.objective,
-        ranking=pool.ranking and setup.gradable(pool.ranking),
+        ranking=pool.ranking,
         on_event=on_event,
     )
 

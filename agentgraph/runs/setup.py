@@ -19,6 +19,7 @@ from agentgraph.llm.steps import Runner
 from agentgraph.llm.store import Store
 from agentgraph.runs import assembly, question
 from agentgraph.runs import trust as trusting
+from agentgraph.runs.blocking import wait_for
 from agentgraph.runs.config import DEFAULT_LIMIT, Config
 from agentgraph.runs.files import refuse_overwrite
 from agentgraph.runs.folder import CONFIG, LEARNERS, NAMES, WEIGHTS, Run, read_manifest
@@ -99,7 +100,7 @@ class Setup:
         known = (
             read_tasks(settings.train, settings) if unknown and Path(settings.train or "?").exists() else []
         )
-        return format_of(self.gradable(known) if self.scorer else known, settings)
+        return format_of(self._open_ended(known), settings)
 
     def stream(self, tasks: Tasks) -> Iterable[Task]:
         """Tasks with or without answers. A file's are read one at a time."""
@@ -118,11 +119,12 @@ class Setup:
 
     def gradable(self, tasks: list[Task]) -> list[Task]:
         """Refuses tasks that could not be scored, before any call is paid for."""
+        if self.config.scorer == "tests" and tasks:
+            from agentgraph.tasks.code import passes_tests
+
+            wait_for(passes_tests(tasks[0], "pass"))  # fails where there are no tests or no sandbox
         if self.scorer is not None:
-            open_ended = self.config.tasks.kind is None and all(task.answer is None for task in tasks)
-            return [
-                replace(task, kind="free") if open_ended and task.kind == "text" else task for task in tasks
-            ]
+            return self._open_ended(tasks)
         for task in tasks:
             if task.kind == "free":
                 raise InputError(
@@ -135,6 +137,12 @@ class Setup:
                     "answers' column in tasks.columns.answer, or set a `scorer` that needs none."
                 )
         return tasks
+
+    def _open_ended(self, tasks: list[Task]) -> list[Task]:
+        """With a scorer and no gold answer to suggest otherwise, the whole reply is the answer."""
+        if not self.scorer or self.config.tasks.kind or any(task.answer is not None for task in tasks):
+            return tasks
+        return [replace(task, kind="free") if task.kind == "text" else task for task in tasks]
 
     def pose(self, text: str, choices: Sequence[str] = (), **fields: str | None) -> Task:
         """One typed question. The fields are `context`, `subject` and `id`."""

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from agentgraph.errors import RunError
 from agentgraph.events import Callback, ignore
+from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
-from agentgraph.llm.ledger import check_enforceable
 from agentgraph.llm.store import Store
 from agentgraph.runs import trust
 from agentgraph.runs.archive import Archive, check_usable, locked
@@ -34,7 +34,9 @@ TRAINERS = {"planner": "agentgraph.training.planner.train", "reinforce": "agentg
 
 def estimate_training(setup: Setup, pool: Pool) -> CostEstimate:
     """`train` covers task selection too, as its budget does."""
-    check_enforceable(setup.config.train.budget, setup.models, "train.budget")
+    setup.lab(
+        Budget(Caller(setup.models, limit=setup.limit()), setup.config.train.budget)
+    )  # checks caps and threat
     phases: dict[str, Size] = {"train": setup.config.train.budget}
     if pool.test:
         phases["evaluate"] = planned_calls(setup, pool.test, trained=False)
