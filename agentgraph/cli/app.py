@@ -14,6 +14,7 @@ INTERRUPTED = 130
 
 # A command is the function of its name in the module of its name, or else `name:[module.]function`.
 COMMANDS: dict[str, list[str]] = {
+    "Get started": ["init", "list:catalog.catalog"],
     "Learn a graph": ["train", "select", "tasks"],
     "Use a team": [
         "predict",
@@ -21,6 +22,7 @@ COMMANDS: dict[str, list[str]] = {
         "eval:evaluate",
         "trial",
     ],
+    "Understand and ship": ["report", "serve", "export"],
     "Combine recorded outputs": ["gate", "ensemble", "crowd"],
 }
 

@@ -1,0 +1,25 @@
+"""`agentgraph init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from agentgraph.cli.console import say, show
+
+
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where to write the project.")] = Path(),
+) -> None:
+    """Write a starter project that trains offline in seconds."""
+    from agentgraph.outputs.project import write_project
+
+    for path in write_project(folder):
+        show(str(path))
+    enter = "" if folder == Path() else f"  cd {shlex.quote(str(folder))}\n"
+    say(
+        f"\nNext:\n{enter}  agentgraph train team.yaml --out run\n"
+        '  agentgraph ask run "What is 17 times 3?"\n\n'
+        "The model is a simulated stand-in. team.yaml shows the one line to change for a real one."
+    )

@@ -1,0 +1,22 @@
+"""`agentgraph report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from agentgraph.cli.console import show
+
+
+def report(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
+    out: Annotated[Path | None, Option(help="Write here instead of RUN/report.html.")] = None,
+) -> None:
+    """Write a run's HTML report again, and print its path."""
+    from agentgraph.outputs.report import write_report
+    from agentgraph.runs.files import refuse_overwrite
+    from agentgraph.runs.folder import NAMES, REPORT
+
+    if out:
+        refuse_overwrite(out, *(run / name for name in NAMES if name != REPORT))
+    show(str(write_report(run, out)))

@@ -1,0 +1,53 @@
+"""`agentgraph serve`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from agentgraph.cli.console import say
+from agentgraph.cli.options import SetOption, TeamArgument, TrustOption
+
+
+def serve(
+    team: TeamArgument,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: Annotated[str, Option(help="Any but loopback needs a key in $AGENTGRAPH_API_KEY.")] = "127.0.0.1",
+    name: Annotated[str, Option(help="The model's name in /v1/models.")] = "team",
+    max_concurrency: Annotated[int, Option(min=1, help="Open requests. More get a 429.")] = 256,
+    max_bytes: Annotated[int, Option(min=1, help="The largest request body.")] = 2**20,
+    state: Annotated[
+        Path | None, Option(help="What feedback teaches. Default: TEAM.feedback.sqlite.")
+    ] = None,
+    store: Annotated[Path | None, Option(help="Keep and reuse model replies in this file.")] = None,
+    log: Annotated[Path | None, Option(help="Append each question and answer to this JSONL file.")] = None,
+    overrides: SetOption = None,
+    trust: TrustOption = False,
+) -> None:
+    """Serve a team as an OpenAI-compatible model."""
+    import asyncio
+    import signal
+    from contextlib import suppress
+
+    from agentgraph.outputs.guard import KEY_VARIABLE, Door
+    from agentgraph.outputs.serve import serving
+    from agentgraph.runs.setup import open_team
+
+    door = Door(host, port, os.environ.get(KEY_VARIABLE, "").strip(), max_concurrency, max_bytes)
+    setup = open_team(team, overrides, trust)
+    state = state or Path(f"{Path(team).expanduser().resolve()}.feedback.sqlite")
+    setup.check_output(log, state, store)
+
+    async def until_stopped() -> None:
+        stop = asyncio.Event()
+        with suppress(NotImplementedError):  # Windows has only Ctrl-C, which ends the block too
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+        async with serving(setup, door, name=name, state=state, store=store, log=log) as url:
+            say(f"Serving the model {name!r} at {url}. Ctrl-C stops it.")
+            if setup.team.online_learners:
+                say(f"POST gold answers to {url}/feedback. What they teach is kept in {state}.")
+            await stop.wait()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(until_stopped())

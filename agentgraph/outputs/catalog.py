@@ -1,0 +1,53 @@
+"""What a config may name. Installed plug-ins are not imported, so a broken one cannot break the list."""
+
+import ast
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from agentgraph import plugins
+from agentgraph.runs.source import experiments
+from agentgraph.team.combiners.settings import COMBINERS
+from agentgraph.team.roles import load_role
+
+NODES = {
+    "vote": "The commonest answer, or the mean of probabilities.",
+    "judge": "A model reads the messages and decides. For the decision only.",
+    "agent": "One named member's word. For the decision only.",
+}
+PROVIDERS = {
+    "openai": "Any OpenAI-compatible endpoint, hosted or your own.",
+    "local": "A transformers model in this process, with no key or server.",
+    "replay": "Recorded replies from a table.",
+}
+SCORERS = {"tests": "Runs an answer's code against its task's tests, in a sandbox."}
+
+
+def on_offer() -> dict[str, dict[str, str]]:
+    """A line about each part, by kind and name."""
+    built_in = {
+        "roles": {name: load_role(name).description for name in plugins.built_in("role")},
+        "attacks": {name: _docstring(file) for name, file in plugins.built_in("attack").items()},
+        "nodes": NODES | {kind: _summary(settings.__doc__) for kind, settings in COMBINERS.items()},
+        "providers": PROVIDERS,
+        "scorers": SCORERS,
+    }
+    offered = {kind: parts | _installed(kind, parts) for kind, parts in built_in.items()}
+    return offered | {"experiments": {name: _first_comment(file) for name, file in experiments().items()}}
+
+
+def _installed(kind: str, taken: dict[str, str]) -> dict[str, str]:
+    points = [point for point in entry_points(group=f"agentgraph.{kind}") if point.name not in taken]
+    return {point.name: f"From {point.dist.name if point.dist else point.module}." for point in points}
+
+
+def _docstring(file: Path) -> str:
+    return _summary(ast.get_docstring(ast.parse(file.read_bytes())))
+
+
+def _first_comment(file: Path) -> str:
+    first = file.read_text(encoding="utf-8").partition("\n")[0]
+    return first.removeprefix("#").strip() if first.startswith("#") else ""
+
+
+def _summary(text: str | None) -> str:
+    return " ".join((text or "").partition("\n\n")[0].split())

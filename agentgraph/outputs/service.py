@@ -1,0 +1,27 @@
+"""What a team needs in order to stay in service for months."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from agentgraph.llm.caller import Caller
+from agentgraph.llm.ledger import Tally
+from agentgraph.llm.request import Reply
+from agentgraph.llm.store import Store
+from agentgraph.runs.setup import Setup
+
+
+class _Forgetful(Store):
+    """Keeps the ledger and no reply, so that it never grows."""
+
+    def put(self, key: bytes, reply: Reply, spent: Mapping[str, Tally]) -> Reply:
+        self.record(spent)
+        return reply
+
+
+@asynccontextmanager
+async def in_service(setup: Setup, store: Path | None = None) -> AsyncIterator[Caller]:
+    """A caller under the config's limit, if it sets one, that keeps replies only in a given file."""
+    with Store(store) if store else _Forgetful() as calls:
+        async with Caller(setup.models, calls, setup.limit(capped=False)) as caller:
+            yield caller
