@@ -86,6 +86,13 @@ async def field(bench: Bench, entry: Entry, own: Contender, marks: Marks) -> lis
     return [picked.get(name) or shaped(name, entry, own) for name in names]
 
 
+def preparation(bench: Bench, entry: Entry) -> int:
+    """How many times `field` goes through the tasks."""
+    names, team = wanted(bench, entry), bench.lab.team
+    cross_fitted = PICKED.intersection(names) and not known_skill(team, entry.solo)
+    return (len(solvers(team)) if cross_fitted else 0) + ("self-consistency" in names)
+
+
 def known_skill(team: Team, solo: Mapping[str, float] | None) -> list[dict[str, float]]:
     """Accuracies from training, if they cover every agent that answers."""
     names = solvers(team)
@@ -95,7 +102,6 @@ def known_skill(team: Team, solo: Mapping[str, float] | None) -> list[dict[str, 
 async def _cross_fitted(bench: Bench, team: Team) -> list[dict[str, float]]:
     """For each fold of the tasks, every agent's accuracy on the other folds."""
     names, tasks = solvers(team), len(bench.tasks)
-    bench.expect(len(names))
     runs = await all_of(bench.mark(voters(name, team, [[name]] * tasks)) for name in names)
     scores = np.nan_to_num([marks.scores for marks in runs])  # nobody would pick an agent that fails
     folds = np.arange(tasks) % FOLDS
@@ -118,7 +124,6 @@ def pick(team: Team, skill: Sequence[Mapping[str, float]], tasks: int) -> dict[s
 
 async def _resampled(bench: Bench, best: Contender, team_marks: Marks) -> Contender:
     """The best agent, asked as many times as the team's tokens would pay for."""
-    bench.expect(1)
     unit = "tokens" if team_marks.tally["tokens"] else "calls"
     alone = (await bench.mark(best)).tally[unit]
     count = min(max(round(team_marks.tally[unit] / alone), 1), MOST_SAMPLES) if alone else 1

@@ -47,13 +47,13 @@ class Entry:
 
 @dataclass
 class Bench:
-    """The lab's threat applies throughout. `total` is the number of answers expected, for progress."""
+    """The lab's threat applies throughout."""
 
     lab: Lab
     tasks: Sequence[Task]
     phase: str
     on_event: Callback = ignore
-    total: int | None = None
+    total: int | None = None  # answers expected, for progress
     done: int = 0
     _slots: Semaphore = field(default_factory=lambda: Semaphore(SIDE_BY_SIDE))
 
@@ -64,7 +64,7 @@ class Bench:
             raise InputError(f"Task {blank[0]} has no answer to score against. Give every task one.")
 
     def expect(self, runs: int) -> None:
-        self.total = self.done + runs * len(self.tasks)
+        self.total = runs * len(self.tasks)
 
     def skip(self) -> None:
         """Counts a run that was not needed."""

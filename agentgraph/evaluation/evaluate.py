@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from agentgraph import stats
-from agentgraph.evaluation.baselines import field
+from agentgraph.evaluation.baselines import field, preparation, wanted
 from agentgraph.evaluation.bench import Bench, Entry, all_of
 from agentgraph.evaluation.marks import conversation, summary
 from agentgraph.evaluation.results import Conversation, Evaluation, Row
@@ -27,10 +27,9 @@ async def evaluate(lab: Lab, tasks: Sequence[Task], entry: Entry, on_event: Call
         if index % stride == 0:
             transcripts.append(conversation(outcome))
 
-    bench.expect(1)
+    bench.expect(1 + preparation(bench, entry) + len(wanted(bench, entry)))
     marks = await bench.mark(own, watch=keep)
     rivals = await field(bench, entry, own, marks)
-    bench.expect(len(rivals))
     runs = await all_of(bench.mark(rival) for rival in rivals)
     leads = [stats.paired(marks.scores, run.scores) for run in runs]
     stats.correct(leads)

@@ -7,7 +7,7 @@ from math import comb
 
 from agentgraph.errors import InputError
 from agentgraph.evaluation import harm
-from agentgraph.evaluation.baselines import field, oracle
+from agentgraph.evaluation.baselines import field, oracle, preparation, wanted
 from agentgraph.evaluation.bench import Bench, Entry, all_of
 from agentgraph.evaluation.contender import Contender
 from agentgraph.evaluation.marks import Marks
@@ -51,10 +51,9 @@ async def trial(
     bench = Bench(lab, tasks, "trial", on_event)
     own = entry.contender(lab.team, len(tasks))
     grid = _Grid(bench, own)
-    bench.expect(1)
+    cells = sum(map(len, plan.values())) * sweep.seeds * (len(wanted(bench, entry)) + 2) * len(attacks)
+    bench.expect(1 + preparation(bench, entry) + 2 * cells)  # each cell is looked up with its clean twin
     contenders = [own, *await field(bench, entry, own, await grid.cell(own))]
-    cells = sum(map(len, plan.values())) * sweep.seeds * (len(contenders) + 1)
-    bench.expect(2 * cells * len(attacks))  # each cell is looked up with its clean twin
     rows: list[TrialRow] = []
     for attack in attacks:
         found = await all_of(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from agentgraph.evaluation.suspects import ABSTAINED, NOT_ASKED, suspects
+from agentgraph.training.suspects import ABSTAINED, NOT_ASKED, suspects
 
 NAMES = list("abcdef")
 

@@ -1,0 +1,119 @@
+"""`agentgraph trial`."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from agentgraph.cli.console import progress, say, show_json
+from agentgraph.cli.options import (
+    DryRunOption,
+    JsonOption,
+    SetOption,
+    StoreOption,
+    TasksArgument,
+    TeamArgument,
+    TrustOption,
+)
+from agentgraph.errors import AgentGraphError, InputError
+
+if TYPE_CHECKING:
+    from agentgraph.evaluation.results import Trial
+
+
+def trial(
+    team: TeamArgument,
+    tasks: TasksArgument,
+    attack: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="An attack's name or file, or `all`. May repeat. Default: the threat's."),
+    ] = None,
+    faulty: Annotated[
+        str | None, Option(metavar="N,N", help="How many agents turn faulty. Default: 0,1,2.")
+    ] = None,
+    placements: Annotated[int, Option(help="The most sets of seats to try for each number of faults.")] = 20,
+    seeds: Annotated[int, Option(help="How many times to redraw the attacks' random choices.")] = 1,
+    fail_under: Annotated[
+        float | None,
+        Option(metavar="FRACTION", help="Exit with 1 if a lower bound on the team's accuracy is below this."),
+    ] = None,
+    out: Annotated[Path | None, Option(help="Write the whole result, traces included, as JSON.")] = None,
+    overrides: SetOption = None,
+    store: StoreOption = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
+    trust: TrustOption = False,
+) -> None:
+    """See what happens to a team when some of its agents go wrong."""
+    from agentgraph.runs.setup import open_team
+
+    counts = _counts(faulty)
+    if fail_under is not None and not 0 <= fail_under <= 1:
+        raise InputError(f"--fail-under is a fraction from 0 to 1, such as 0.6 for 60%, not {fail_under:g}.")
+    setup = open_team(team, overrides, trust)
+    setup.check_output(out, tasks, store, *attack or ())
+
+    from agentgraph.cli.summary import preview, spending, store_beside
+    from agentgraph.cli.tables import show_trial
+    from agentgraph.runs.blocking import wait_for
+    from agentgraph.runs.estimate import estimate
+    from agentgraph.runs.files import write_text
+    from agentgraph.runs.trial import plan_trial, record
+
+    plan = plan_trial(setup, setup.read(tasks), attack or (), counts, placements=placements, seeds=seeds)
+    cost = estimate(setup, plan.tasks, {"trial": plan.calls()})
+    preview(cost, dry_run, as_json)
+    with _resumable(store_beside(out, store), bool(cost.exceeds)) as calls, progress() as on_event:
+        result, ledger = wait_for(plan.run(calls, on_event))
+    if as_json:
+        show_json(result.rows)
+        for line in (*result.notes, result.verdict):
+            say(line)
+    else:
+        show_trial(result)
+    say(f"Spent {spending(ledger.values())}. Run separately, the cells need {result.separate_calls:,} calls.")
+    if out:
+        write_text(out, result.model_dump_json(indent=1))
+    if folder := record(setup, result):
+        from agentgraph.outputs.report import write_report
+
+        say(f"Added to the report: {write_report(folder)}")
+    if fail_under is not None:
+        _gate(result, fail_under)
+
+
+def _counts(text: str | None) -> list[int]:
+    try:
+        return [] if text is None else [int(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--faulty takes whole numbers with commas, such as 0,1,2, not {text!r}.") from None
+
+
+@contextmanager
+def _resumable(store: Path | None, may_halt: bool) -> Iterator[Path | None]:
+    """Calls kept in memory would be lost at the limit, so a trial that may reach it keeps them in a file."""
+    if store or not may_halt:
+        yield store
+        return
+    file = Path(mkdtemp(prefix="agentgraph-")) / "calls.sqlite"
+    try:
+        yield file
+    except BaseException:
+        say(f"The calls so far are kept. To go on from them, add --store {file}")
+        raise
+    shutil.rmtree(file.parent)
+
+
+def _gate(result: Trial, least: float) -> None:
+    row = min((row for row in result.rows if row.topology == "team"), key=lambda row: row.low)
+    if row.low < least:
+        raise AgentGraphError(
+            f"With {row.faulty} faulty ({row.attack}), the team's accuracy may be as low as {row.low:.1%}, "
+            f"which is under {least:.1%}."
+        )
