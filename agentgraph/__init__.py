@@ -18,12 +18,14 @@ if TYPE_CHECKING:
         ask,
         astream,
         atrain,
+        atrial,
         estimate,
         evaluate,
         load,
         predict,
         select,
         train,
+        trial,
     )
     from agentgraph.errors import AgentGraphError, InputError, LimitReached, RunError
     from agentgraph.events import Event
@@ -36,8 +38,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AgentGraphError", "Event", "InputError", "LimitReached", "Message", "Role", "Run", "RunError", "Task",
-    "Topology", "aask", "aevaluate", "apredict", "aselect", "ask", "astream", "atrain", "estimate",
-    "evaluate", "load", "predict", "read_tasks", "select", "train",
+    "Topology", "aask", "aevaluate", "apredict", "aselect", "ask", "astream", "atrain", "atrial",
+    "estimate", "evaluate", "load", "predict", "read_tasks", "select", "train", "trial",
 ]  # fmt: skip
 
 _HOMES = {

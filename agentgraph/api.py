@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
-from agentgraph.evaluation.results import Evaluation
+from agentgraph.evaluation.results import Evaluation, Trial
 from agentgraph.events import Callback, Event, ignore
 from agentgraph.runs import evaluate as evaluating
 from agentgraph.runs import predict as predicting
@@ -21,6 +21,8 @@ from agentgraph.runs.pool import load_pool
 from agentgraph.runs.predict import Prediction
 from agentgraph.runs.select import RankedTask
 from agentgraph.runs.setup import Setup, Tasks, TeamLike, open_config, open_team
+from agentgraph.runs.trial import plan_trial, record
+from agentgraph.team.attack import Attack
 from agentgraph.team.executor import Transcript
 
 Store = Path | str | None
@@ -72,6 +74,28 @@ async def aevaluate(
     return evaluation
 
 
+async def atrial(
+    team: TeamLike,
+    tasks: Tasks,
+    attacks: Sequence[str | Attack] = (),
+    faulty: Sequence[int] = (),
+    *,
+    placements: int = 20,
+    seeds: int = 1,
+    store: Store = None,
+    on_event: Callback = ignore,
+) -> Trial:
+    """The team's graph and the baselines, under each attack by each number of faulty agents."""
+    from agentgraph.outputs.report import write_report
+
+    setup, chosen = open_team(team), [attacks] if isinstance(attacks, str) else attacks
+    plan = plan_trial(setup, setup.read(tasks), chosen, faulty, placements=placements, seeds=seeds)
+    result, _ = await plan.run(store, on_event)
+    if folder := record(setup, result):
+        write_report(folder)
+    return result
+
+
 async def astream(team: TeamLike, tasks: Tasks, *, store: Store = None) -> AsyncGenerator[Transcript, None]:
     """Each task's whole transcript, in order, as soon as it is ready."""
     setup = open_team(team)
@@ -114,5 +138,6 @@ async def aask(
 train = blocking(atrain)
 select = blocking(aselect)
 evaluate = blocking(aevaluate)
+trial = blocking(atrial)
 predict = blocking(apredict)
 ask = blocking(aask)

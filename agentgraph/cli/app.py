@@ -63,5 +63,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(error.exit_status)
     except SystemExit as stop:
         if stop.code == INTERRUPTED:
-            say("Interrupted. Run the same command again to go on from the stored calls.")
+            say("Interrupted. The same command goes on from the calls in its run folder or store.")
         raise

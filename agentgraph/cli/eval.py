@@ -26,16 +26,17 @@ def evaluate(
 
     setup = open_team(team, overrides, trust)
 
-    from agentgraph.cli.summary import preview, spending
+    from agentgraph.cli.summary import preview, resumable, spending
     from agentgraph.cli.tables import show_evaluation
     from agentgraph.runs import evaluate as workflow
     from agentgraph.runs.blocking import wait_for
     from agentgraph.runs.estimate import estimate
 
     read = setup.read(tasks)
-    preview(estimate(setup, read, {"evaluate": workflow.planned_calls(setup, read)}), dry_run, as_json)
-    with progress() as on_event:
-        evaluation, ledger = wait_for(workflow.evaluate(setup, read, store, on_event))
+    cost = estimate(setup, read, {"evaluate": workflow.planned_calls(setup, read)})
+    preview(cost, dry_run, as_json)
+    with resumable(store, bool(cost.exceeds)) as calls, progress() as on_event:
+        evaluation, ledger = wait_for(workflow.evaluate(setup, read, calls, on_event))
     if as_json:
         show_json(evaluation.model_dump(exclude={"transcripts"}))
     else:

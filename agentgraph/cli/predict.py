@@ -36,7 +36,7 @@ def predict(
     trust: TrustOption = False,
 ) -> None:
     """Answer tasks, labelled or not: a JSON line each, in order, with `id` and `answer`."""
-    from agentgraph.cli.summary import preview, spending, store_beside
+    from agentgraph.cli.summary import counted, preview, spending, store_beside
     from agentgraph.llm.ledger import Tally
     from agentgraph.runs.blocking import wait_for
     from agentgraph.runs.predict import Prediction, answer, estimate_prediction
@@ -66,7 +66,9 @@ def predict(
         return show_json({"out": out, "tasks": total, **counts, "spent": spent})
     tell = show if out else say
     tell(
-        f"{total:,} tasks: " + ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) + "."
+        f"{counted(total, 'task')}: "
+        + ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        + "."
     )
     if counts["failed"]:
         tell("A failed task overflowed a model's context or was refused. Its line says which, as `failure`.")

@@ -1,7 +1,10 @@
 """What the commands that call models say before and after."""
 
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import mkdtemp
 
 import typer
 from rich.table import Table
@@ -38,9 +41,28 @@ def store_beside(out: Path | None, store: Path | None) -> Path | None:
     return out.with_name(f"{out.name}.calls.sqlite")
 
 
+@contextmanager
+def resumable(store: Path | None, may_halt: bool) -> Iterator[Path | None]:
+    """Calls kept in memory would be lost at the limit, so a command that may reach it uses a file."""
+    if store or not may_halt:
+        yield store
+        return
+    file = Path(mkdtemp(prefix="agentgraph-")) / "calls.sqlite"
+    try:
+        yield file
+    except BaseException:
+        say(f"The calls so far are kept. To go on from them, add --store {file}")
+        raise
+    shutil.rmtree(file.parent)
+
+
 def spending(tallies: Iterable[Tally]) -> str:
     total = sum(tallies, Tally())
-    parts = [f"{total.paid:,} calls", f"{total.tokens:,} tokens", *([_usd(total.usd)] if total.usd else [])]
+    parts = [
+        counted(total.paid, "call"),
+        f"{total.tokens:,} tokens",
+        *([_usd(total.usd)] if total.usd else []),
+    ]
     asides = {
         "answered from the store": total.reused,
         "attempts failed": total.failed,
@@ -66,9 +88,13 @@ def _hears(name: str, topology: Topology, rounds: int) -> str:
     return ", ".join([*topology.senders(name), *earlier]) or "only the task"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _cost(cost: Cost) -> str:
     price = "cost unknown without `price`" if cost.usd is None else _usd(cost.usd)
-    return f"up to {cost.calls:,} calls, about {cost.tokens:,} tokens, {price}"
+    return f"up to {counted(cost.calls, 'call')}, about {cost.tokens:,} tokens, {price}"
 
 
 def _usd(usd: float) -> str:

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-from agentgraph.cli.console import out as stdout
 from agentgraph.cli.console import progress, say, show, show_json
 from agentgraph.cli.options import ConfigArgument, DryRunOption, JsonOption, SetOption, TrustOption
 
@@ -54,9 +53,10 @@ def train(
         show(note)
     if results.evaluation:
         show()
-        show_evaluation(stdout, results.evaluation)
+        show_evaluation(results.evaluation)
     show()
+    show("Spent in this folder so far:")
     for phase, tally in run.ledger.items():
-        show(f"Spent to {phase}: {spending([tally])}")
+        show(f"  {phase}: {spending([tally])}")
     show(f"Report: {report}")
     return None

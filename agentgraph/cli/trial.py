@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -59,7 +55,7 @@ def trial(
     setup = open_team(team, overrides, trust)
     setup.check_output(out, tasks, store, *attack or ())
 
-    from agentgraph.cli.summary import preview, spending, store_beside
+    from agentgraph.cli.summary import preview, resumable, spending, store_beside
     from agentgraph.cli.tables import show_trial
     from agentgraph.runs.blocking import wait_for
     from agentgraph.runs.estimate import estimate
@@ -69,7 +65,7 @@ def trial(
     plan = plan_trial(setup, setup.read(tasks), attack or (), counts, placements=placements, seeds=seeds)
     cost = estimate(setup, plan.tasks, {"trial": plan.calls()})
     preview(cost, dry_run, as_json)
-    with _resumable(store_beside(out, store), bool(cost.exceeds)) as calls, progress() as on_event:
+    with resumable(store_beside(out, store), bool(cost.exceeds)) as calls, progress() as on_event:
         result, ledger = wait_for(plan.run(calls, on_event))
     if as_json:
         show_json(result.rows)
@@ -93,21 +89,6 @@ def _counts(text: str | None) -> list[int]:
         return [] if text is None else [int(part) for part in text.split(",")]
     except ValueError:
         raise InputError(f"--faulty takes whole numbers with commas, such as 0,1,2, not {text!r}.") from None
-
-
-@contextmanager
-def _resumable(store: Path | None, may_halt: bool) -> Iterator[Path | None]:
-    """Calls kept in memory would be lost at the limit, so a trial that may reach it keeps them in a file."""
-    if store or not may_halt:
-        yield store
-        return
-    file = Path(mkdtemp(prefix="agentgraph-")) / "calls.sqlite"
-    try:
-        yield file
-    except BaseException:
-        say(f"The calls so far are kept. To go on from them, add --store {file}")
-        raise
-    shutil.rmtree(file.parent)
 
 
 def _gate(result: Trial, least: float) -> None:

@@ -20,8 +20,18 @@ from agentgraph.llm.store import Store
 from agentgraph.runs import folder
 from agentgraph.runs.config import Config
 from agentgraph.runs.files import digest, replacing, write_text, writing
-from agentgraph.runs.folder import CONFIG, EARLIER, FILES, LEDGER, MANIFEST, RESULTS, read_manifest
-from agentgraph.runs.records import FORMAT, Manifest, Results
+from agentgraph.runs.folder import (
+    CONFIG,
+    EARLIER,
+    FILES,
+    FORMAT,
+    LEDGER,
+    MANIFEST,
+    RESULTS,
+    Manifest,
+    read_manifest,
+)
+from agentgraph.runs.records import Results
 from agentgraph.runs.references import Reference, placeholder, relocated
 
 LOCK, DRAFT = ".lock", ".draft"
@@ -85,7 +95,7 @@ class Archive:
                 return None
             relative = os.path.relpath(found.path, self.path)
             if found.use != "part" or not found.path.is_file():
-                return f"./{relative}" if found.use == "data" else None
+                return relative if found.use == "data" else None
             inputs[".".join(map(str, found.place))] = content = digest(found.path)
             copy = f"{FILES}/{content[:12]}/{found.path.name}"
             if copy not in origins:

@@ -35,10 +35,10 @@ from agentgraph.team.vote import Spokesman, Vote
 def build_team(config: Config, source: Source) -> Team:
     members = []
     for index, entry in enumerate(config.team):
-        with source.at("team", index):
-            members.append(_member(entry, config.seed))
+        with source.at("team", index, "role" if isinstance(entry, AgentEntry) else "kind"):
+            members.append(_member(entry, config))
     with source.at("decision"):
-        return Team(members, _rule(DECISION, config.decision, config.seed), config.rounds, config.seed)
+        return Team(members, _rule(DECISION, config.decision, config), config.rounds, config.seed)
 
 
 def build_graphs(config: Config, source: Source, team: Team) -> tuple[GraphSpace, Topology]:
@@ -62,7 +62,7 @@ def build_models(config: Config, source: Source) -> dict[str, Model]:
                 models[_seat(entry)] = _function_model(entry)
     for name in dict.fromkeys(name for _, name in config.model_uses()):
         with source.at("models", name):
-            models[name] = make_model(config.models[name])
+            models[name] = make_model(config.models[name], source.base)
     return models
 
 
@@ -79,18 +79,18 @@ def build_scorer(config: Config, source: Source) -> Scorer | ModelScorer | None:
         return _callable("scorer", config.scorer, "tests")
 
 
-def _member(entry: Member, seed: int) -> Node:
+def _member(entry: Member, config: Config) -> Node:
     if isinstance(entry, AgentEntry):
         return Agent(entry.name, load_role(_saved(entry.role)), entry.model)
     if isinstance(entry, FunctionEntry):
         return Agent(entry.name, Role(name="function", prompt="", answers=entry.answers), _seat(entry))
-    return _rule(entry.name, entry, seed)
+    return _rule(entry.name, entry, config)
 
 
-def _rule(name: str, rule: Rule, seed: int) -> Node:
+def _rule(name: str, rule: Rule, config: Config) -> Node:
     match rule.kind, rule.settings:
         case "vote", _:
-            return Vote(name, seed)
+            return Vote(name, config.seed)
         case "judge", judge:
             return Agent(name, load_role(judge.role), judge.model)
         case "agent", spokesman:
@@ -104,7 +104,10 @@ def _rule(name: str, rule: Rule, seed: int) -> Node:
             return node
     from agentgraph.team.combiners.make import make_combiner
 
-    return make_combiner(name, rule.settings, seed)
+    settings = rule.settings
+    if rule.kind == "dfpe":
+        settings = settings.model_copy(update={"embedding": settings.embedding or config.embedding})
+    return make_combiner(name, settings, config.seed)
 
 
 def _seat(entry: FunctionEntry) -> str:

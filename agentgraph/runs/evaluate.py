@@ -45,13 +45,12 @@ async def evaluate(
     """The evaluation, and what it really cost."""
     async with setup.calling(store) as caller:
         evaluation = await evaluate_with(setup, tasks, caller, on_event)
-    if seen := _trained_on(setup, tasks):
-        evaluation.notes.insert(
-            0, f"{seen:,} of these tasks were in the run's training pool, which flatters it."
-        )
+    evaluation.notes[:0] = leak_notes(setup, tasks)
     return evaluation, caller.ledger
 
 
-def _trained_on(setup: Setup, tasks: Sequence[Task]) -> int:
+def leak_notes(setup: Setup, tasks: Sequence[Task]) -> list[str]:
+    """A warning, if a run is about to be scored on tasks that it could train on."""
     known = setup.run.training_tasks if setup.run else set()
-    return sum(task_mark(task) in known for task in tasks)
+    seen = sum(task_mark(task) in known for task in tasks)
+    return [f"{seen:,} of these tasks were in the run's training pool, which flatters it."] if seen else []

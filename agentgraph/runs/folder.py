@@ -1,26 +1,41 @@
 """Reads a run folder, without running any Python that it holds."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from agentgraph.errors import AgentGraphError, InputError, RunError
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Tally
 from agentgraph.runs.config import Config
-from agentgraph.runs.records import FORMAT, Manifest, Results
 from agentgraph.runs.source import Source
-from agentgraph.training.findings import Findings
 
+if TYPE_CHECKING:
+    from agentgraph.runs.records import Results
+    from agentgraph.training.findings import Findings
+
+FORMAT = 1
 MANIFEST, CONFIG, GRAPH, WEIGHTS = "run.json", "config.yaml", "graph.json", "weights.safetensors"
 LEARNERS, RESULTS, LEDGER, STORE = "learners.json", "results.json", "ledger.json", "calls.sqlite"
 TRAINED_ON, TRIAL, REPORT, FILES, EARLIER = "trained-on.txt", "trial.json", "report.html", "files", "earlier"
 NAMES = (MANIFEST, CONFIG, GRAPH, WEIGHTS, LEARNERS, RESULTS, LEDGER, STORE, TRAINED_ON, TRIAL, REPORT, FILES)
+
+
+class Manifest(BaseModel):
+    """`run.json`. It is written last, so `fingerprint` is set only while the other files are whole."""
+
+    agentgraph_format: int
+    fingerprint: str | None = None  # of all that decides the results: settings, files, tasks and version
+    versions: dict[str, str] = {}
+    inputs: dict[str, str] = {}  # SHA-256 by config key
+    origins: dict[str, str] = {}  # where each copied file came from, relative to the run
 
 
 def read_manifest(path: Path) -> Manifest | None:
@@ -83,6 +98,8 @@ class Run:
 
     @cached_property
     def results(self) -> Results:
+        from agentgraph.runs.records import Results  # it needs numpy, which opening a team does not
+
         with self.reading(RESULTS) as file:
             return Results.model_validate_json(file.read_bytes())
 

@@ -1,4 +1,4 @@
-"""The JSON files of a run folder."""
+"""What a run folder records about a training."""
 
 from pydantic import BaseModel
 
@@ -8,18 +8,6 @@ from agentgraph.runs.files import digest
 from agentgraph.tasks.split import fingerprint
 from agentgraph.tasks.task import Task
 from agentgraph.training.findings import Findings
-
-FORMAT = 1
-
-
-class Manifest(BaseModel):
-    """`run.json`. It is written last, so `fingerprint` is set only while the other files are whole."""
-
-    agentgraph_format: int
-    fingerprint: str | None = None  # of all that decides the results: settings, files, tasks and version
-    versions: dict[str, str] = {}
-    inputs: dict[str, str] = {}  # SHA-256 by config key
-    origins: dict[str, str] = {}  # where each copied file came from, relative to the run
 
 
 class Results(BaseModel):

@@ -26,6 +26,12 @@ class Reference(NamedTuple):
     def is_code(self) -> bool:
         return self.use == "part" and self.path.suffix.lower() == ".py"
 
+    @property
+    def is_model_folder(self) -> bool:
+        """A language model's folder has been made absolute. An embedding model's may be found from here."""
+        nearby = self.place[-1] == "embedding" and self.path.is_dir()
+        return self.use == "model" and (self.path.is_absolute() or nearby)
+
     def at(self, path: Path | str) -> str:
         """The same reference to a file in another place."""
         return Path(path).as_posix() + (f":{self.attribute}" if self.attribute else "")
@@ -64,7 +70,7 @@ def _reference(place: Place, text: str) -> Reference | None:
             return Reference(place, "data", Path(text))
         case ("train", "select") if text not in SELECTORS:
             return Reference(place, "data", Path(text))
-        case ("models", _, "name") | ("embedding",):
+        case ("models", _, "name") | ("embedding",) | ("decision", "embedding") | ("team", _, "embedding"):
             return Reference(place, "model", Path(text))
     return None
 

@@ -55,6 +55,11 @@ class Source:
             raise InputError(f"{file} is not a config, which has `models:` and `team:` sections.")
         return cls(data, file, overrides)
 
+    @property
+    def base(self) -> Path:
+        """The folder that paths are relative to."""
+        return self.file.parent if self.file else Path()
+
     def config(self) -> Config:
         """Checked, and with every path made absolute."""
         data = self.data
@@ -65,11 +70,11 @@ class Source:
             config = Config.model_validate(data)
         except ValidationError as error:
             raise explain(error, Config, data, self.file, self.overrides) from None
-        base, typed = self.file.parent if self.file else Path(), set(texts(dict(self.overrides)))
+        typed = set(texts(dict(self.overrides)))
         typed_paths = {located[0] if (located := plugins.split_path(text)) else Path(text) for text in typed}
 
         def anchor(reference: Reference) -> str | None:
-            path = base / reference.path.expanduser()
+            path = self.base / reference.path.expanduser()
             if reference.path in typed_paths and not path.exists():  # as a shell would complete it
                 path = reference.path
             if reference.use == "model" and not (_is_local(config, reference) and path.is_dir()):
@@ -88,7 +93,7 @@ class Source:
 
 
 def _is_local(config: Config, reference: Reference) -> bool:
-    return reference.place == ("embedding",) or config.models[str(reference.place[1])].provider == "local"
+    return reference.place[-1] == "embedding" or config.models[str(reference.place[1])].provider == "local"
 
 
 def _plain(data: Any) -> Any:

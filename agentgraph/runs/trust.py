@@ -68,8 +68,8 @@ def _powers(run: Run, config: Config) -> dict[tuple[str, str], str]:
         if found.is_code and found.path.is_file():
             shown = found.at(os.path.relpath(found.path))
             powers[_code(run, found), found.attribute] = f"run the Python in {shown}"
-        elif found.use == "model" and found.path.is_absolute():  # a model's folder can name code to import
-            powers[str(found.path), "model"] = f"load the model in the folder {found.path}"
+        elif found.is_model_folder:  # which can name code to import
+            powers[str(found.path.absolute()), "model"] = f"load the model in the folder {found.path}"
     for model in config.models.values():
         key = model.api_key_env or (
             "OPENAI_API_KEY" if model.provider == "openai" and not model.base_url else ""

@@ -45,6 +45,7 @@ def test_the_whole_workflow_on_python_objects(tmp_path):
         ).team.accuracy
         == 0.5
     )
+    assert agentgraph.trial(team, SUMS[:4], "crash", [0, 2]).row("team", "crash", 2).accuracy == 0
     assert "<svg" in team._repr_svg_()
 
     with pytest.raises(agentgraph.InputError, match=r"team\.0\.function: This was a Python object"):

@@ -75,7 +75,10 @@ def test_a_topology_that_is_set_is_the_incumbent(written, line, edges):
             "line 5, team.0.model: Unknown model 'mimi'. Did you mean 'mini'?",
         ),
         (CLEAN.replace(", model: mini", ""), "line 5, team.0.model: This key is required"),
-        (CLEAN.replace("critic", "critik"), "line 6, team.1: Unknown role 'critik'. Did you mean 'critic'?"),
+        (
+            CLEAN.replace("critic", "critik"),
+            "line 6, team.1.role: Unknown role 'critik'. Did you mean 'critic'?",
+        ),
         (CLEAN.replace("critic", "roles/x.yaml"), "roles/x.yaml does not exist"),
         (CLEAN.replace("name: bo", "name: ada"), "line 6, team.1.name: The name 'ada' is taken"),
         (
