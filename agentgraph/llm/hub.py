@@ -1,5 +1,6 @@
 """Loading from the Hugging Face hub, or from a folder in its format."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ def load_pretrained(loader: Callable[..., Any], name: str, **options: Any) -> An
     from transformers.utils import logging
 
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    if "TRANSFORMERS_VERBOSITY" not in os.environ:
+        logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     options["trust_remote_code"] = False
     with suppress(OSError, ValueError):
         return loader(name, local_files_only=True, **options)
