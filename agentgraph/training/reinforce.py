@@ -2,7 +2,9 @@
 
 from collections import deque
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import cycle, islice
+from math import sqrt
 from statistics import fmean
 
 import numpy as np
@@ -20,7 +22,9 @@ from agentgraph.training.ranking import rank
 from agentgraph.training.referee import Referee
 
 TASKS, GRAPHS = 2, 4  # per step, and per task
-RATE = 0.1
+RATE = 3.0  # for advantages scaled to a root mean square of 1
+DECAY = 0.003
+AVERAGING = 8  # the result averages about the last eighth of the steps
 LIMIT = 4.0  # on a logit, so that no edge is ever past reconsidering
 LEAN = 1.0  # the first logits' lean towards the user's own graph
 PATIENCE = 200  # steps over which the run must average a new call per task
@@ -43,7 +47,7 @@ async def train(problem: Problem) -> Trained:
 
     run = _Run(problem)
     await run.learn(tasks, reserve=int(DUEL_SHARE * problem.budget.calls_left) if unseen else 0)
-    graph, topology = run.graph, run.best()
+    graph, topology = run.average, run.best()
     if problem.incumbent is not None and not await run.beats(topology, problem.incumbent, unseen):
         topology = problem.incumbent
         graph = GraphDistribution.around(problem.space, topology)
@@ -72,14 +76,15 @@ class _Run:
         self.graph = GraphDistribution(self.space)
         if problem.incumbent is not None:
             self.graph = GraphDistribution.around(self.space, problem.incumbent, LEAN)
-        self.optimiser = torch.optim.Adam(self.graph.parameters(), RATE)
+        self.average = deepcopy(self.graph)
+        self.energy = 0.0  # the advantages' mean squares, summed over the steps
         self.generator = torch.Generator().manual_seed(derive("reinforce", problem.lab.team.seed))
         self.steps = 0
         self.recent: deque[float] = deque(maxlen=100 * GRAPHS)  # scores of sampled graphs
         self.findings = Findings()
 
     def best(self) -> Topology:
-        return self.space.trim(self.graph.mode())
+        return self.space.trim(self.average.mode())
 
     async def learn(self, tasks: Sequence[Task], reserve: int) -> None:
         """No step depends on the size of the budget, so a larger one replays these steps for free."""
@@ -107,14 +112,21 @@ class _Run:
             return False
         rewards = torch.tensor(np.array([self.referee.rewards(row) for row in rows]))
         advantages = (rewards - rewards.nanmean(1, keepdim=True)).nan_to_num().flatten()
-        self.optimiser.zero_grad()
-        (-advantages * self.graph.log_prob(draws)).mean().backward()
-        self.optimiser.step()
-        with torch.no_grad():
-            self.graph.logits.clamp_(-LIMIT, LIMIT)
-        self.steps += 1
+        self.ascend(advantages, self.graph.log_prob(draws))
         self.recent.extend(o.score for row in rows for o in row if not o.transcript.failed)
         return True
+
+    def ascend(self, advantages: torch.Tensor, log_probs: torch.Tensor) -> None:
+        """Plain gradient ascent. Adam would move an edge that does nothing as fast as one that matters."""
+        self.steps += 1
+        self.energy += float(advantages.square().mean())
+        rate = RATE / (sqrt(self.energy / self.steps) + 1e-6)
+        parameters = list(self.graph.parameters())
+        slopes = torch.autograd.grad((advantages * log_probs).mean(), parameters)
+        with torch.no_grad():
+            for parameter, slope, mean in zip(parameters, slopes, self.average.parameters(), strict=True):
+                parameter.add_(slope, alpha=rate).mul_(1 - DECAY).clamp_(-LIMIT, LIMIT)
+                mean.lerp_(parameter, min(AVERAGING / self.steps, 1))
 
     async def beats(self, challenger: Topology, incumbent: Topology, tasks: Sequence[Task]) -> bool:
         """Whether the challenger's reward is credibly higher on tasks that neither was trained on."""
