@@ -80,19 +80,13 @@ def _show(report: "CrowdReport") -> None:
     cost = "" if report.price is None else f" and costs {report.price:g}"
     show(f"\n{found} scores {report.score:.1f} on {report.questions:,} questions{cost}.")
     show(f"All models with equal weights score {report.uniform:.1f}.")
-    show(
-        "Squared error {error:.4f} = the members' {member_error:.4f} − diversity {diversity:.4f}.".format_map(
-            report.ambiguity
-        )
-    )
+    error, members, diversity = report.ambiguity.values()
+    show(f"Its squared error, {error:.4f}, is its members' {members:.4f} less {diversity:.4f} for diversity.")
     if (held := report.cross_validated) and (gain := report.over_single):
         show(f"Cross-validated, it scores {held.value:.1f} (95% interval {held.low:.1f} to {held.high:.1f}).")
-        verdict = (
-            "The team is better."
-            if gain.low > 0
-            else "These questions do not show that a team beats one model."
-        )
-        verdict = "One model alone is better." if gain.high < 0 else verdict
+        verdict = "These questions do not show that a team beats one model."
+        if not gain.low <= 0 <= gain.high:
+            verdict = "The team is better." if gain.value > 0 else "One model alone is better."
         show(
             f"Against the best single model: {gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f}). {verdict}"
         )

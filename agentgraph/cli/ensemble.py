@@ -10,7 +10,7 @@ from typer import Argument, Option
 from agentgraph.cli.console import say, show, show_json
 from agentgraph.cli.options import JsonOption, TasksArgument
 from agentgraph.cli.plotting import PlotOption, SeedOption
-from agentgraph.cli.tasks import _format as task_format
+from agentgraph.cli.tasks import task_format
 from agentgraph.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def ensemble(
         Option(
             "--set",
             metavar="KEY=VALUE",
-            help="A setting of the method (preset=balanced, max_models=5) or of the tasks (tasks.kind=label).",
+            help="A setting, such as preset=balanced, max_models=5 or tasks.kind=label. May repeat.",
         ),
     ] = None,
     plot: PlotOption = None,

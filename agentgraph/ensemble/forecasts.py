@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentgraph.ensemble.arrays import Floats
+from agentgraph.ensemble.arrays import Flags, Floats
 
 CLIP = 0.05
 
@@ -19,6 +19,12 @@ def pool(forecasts: Floats, weights: Floats, clip: float = CLIP) -> Floats:
     """
     total, heard = weights @ np.nan_to_num(forecasts).T, weights @ (1.0 - np.isnan(forecasts)).T
     return np.divide(total, heard, out=np.full(total.shape, 0.5), where=heard > 0).clip(clip, 1 - clip)
+
+
+def regulars(forecasts: Floats) -> Flags:
+    """Models with at least half as many forecasts as the busiest. Others would hold seats that do nothing."""
+    counts = (~np.isnan(forecasts)).sum(0)
+    return np.asarray(2 * counts >= counts.max())
 
 
 def baseline_score(probability: Floats, outcomes: Floats) -> Floats:

@@ -15,7 +15,7 @@ from agentgraph.errors import InputError, unknown
 Kind = Literal["number", "probability", "label"]
 Loss = Literal["squared", "cross-entropy"]
 Variant = Literal["exact", "paper"]
-LARGEST = 1e100  # squares of anything larger overflow
+LARGEST = 1e50  # keeps ratios of squared errors finite
 
 
 class Trace(NamedTuple):

@@ -99,6 +99,13 @@ def test_one_expert_is_followed_and_a_newcomer_is_heard(options):
     gate.update([rows[0, 0]] * 2, targets[0])
 
 
+@pytest.mark.parametrize("kind", ["number", "probability", "label"])
+def test_an_expert_that_never_speaks_changes_nothing(kind):
+    rows, targets = stream(kind, 4)
+    padded = MoEF(5, kind).run(np.column_stack([rows, [None] * len(rows)]), targets)
+    assert padded.weights[:, :4] == pytest.approx(MoEF(4, kind).run(rows, targets).weights)
+
+
 def test_the_full_reach_filter_is_bayes_rule():
     gate = MoEF(3, "probability")
     gate.update([0.9, 0.5, 0.2], 1)
@@ -141,6 +148,7 @@ def test_a_wild_expert_and_a_wild_target_do_no_lasting_harm():
 
 def test_perfect_and_certain_experts_keep_weights_finite():
     assert MoEF(2).run([[1, 1], [2, 2], [3, 4], [5, 6]], [1, 2, 3, 5]).weights[-1, 0] > 0.5
+    assert MoEF(2, "probability").run([[1e-161, 0]] * 3, [0] * 3).weights[-1] == pytest.approx([0.5, 0.5])
     assert MoEF(2, "probability").run([[0, 1]] * 200, [1] * 200).weights[-1, 1] > 0.99
 
 

@@ -46,7 +46,7 @@ def outcomes(table: Table, column: str) -> Floats:
     for cell, value in read.items():
         if value is None:
             raise InputError(
-                f"{table.where(cells.index(cell))}: {quote(cell)} in the column {column!r} is not an outcome. "
+                f"{table.where(cells.index(cell))}: {quote(cell)} under {column!r} is not an outcome. "
                 "Write 1 or 0, yes or no, or nothing if it is still open."
             )
     return np.array([read[cell] for cell in cells])
@@ -68,7 +68,7 @@ def probabilities(table: Table, columns: Sequence[str], forecaster: Sequence[int
         values = values / 100
     for row, at in np.argwhere((values < 0) | (values > 1))[:1].tolist():
         raise InputError(
-            f"{table.where(row)}: {quote(table.cells(columns[at])[row])} in the column {columns[at]!r} is not "
+            f"{table.where(row)}: {quote(table.cells(columns[at])[row])} under {columns[at]!r} is not "
             "a probability like the others. Write all of them from 0 to 1, or with a % sign."
         )
     return values

@@ -2,13 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
-from agentgraph.ensemble.arrays import Floats, Ints
+from agentgraph.ensemble.arrays import Flags, Floats, Ints
 from agentgraph.ensemble.crowd import MOST_MODELS, Crowd
-from agentgraph.ensemble.forecasts import CLIP, ambiguity, baseline_score, divergence, simplex, team_scores
+from agentgraph.ensemble.forecasts import (
+    CLIP,
+    ambiguity,
+    baseline_score,
+    divergence,
+    regulars,
+    simplex,
+    team_scores,
+)
 from agentgraph.errors import InputError, unknown
 from agentgraph.runs.tables.cells import outcomes, probabilities, required
 from agentgraph.stats import Estimate, interval, paired
@@ -82,16 +91,17 @@ def read_forecasts(path: Path, sample: str | None = None) -> Forecasts:
     scored = ~np.isnan(truth) & ~np.isnan(means).all(1)
     if not scored.any():
         raise InputError(f"{path} has no question with both a forecast and an outcome.")
-    gaps = np.isnan(means[scored]).sum(0)
-    notes = [f"{(~scored).sum():,} question(s) have no outcome or no forecast, and are left out."] * (
-        not scored.all()
-    )
-    notes += [
-        f"{name} skips {gap:,} question(s). Its teammates answer those, and alone it scores 0 on them."
-        for name, gap in zip(models, gaps, strict=True)
-        if gap
-    ]
-    return Forecasts(models, means[scored], truth[scored], notes)
+    means, notes = means[scored], []
+    if left := (~scored).sum():
+        notes.append(f"{left:,} question(s) have no outcome or no forecast, and are left out.")
+    kept = regulars(means)
+    for name, gap, regular in zip(models, np.isnan(means).sum(0), kept, strict=True):
+        if gap:
+            fate = (
+                "Its teammates answer those, and alone it scores 0 on them" if regular else "It is left out"
+            )
+            notes.append(f"The model {name!r} skips {gap:,} of {len(means):,} questions. {fate}.")
+    return Forecasts(list(compress(models, kept)), means[:, kept], truth[scored], notes)
 
 
 def _numbered(names: Sequence[str]) -> tuple[list[str], Ints]:
@@ -99,7 +109,7 @@ def _numbered(names: Sequence[str]) -> tuple[list[str], Ints]:
     return list(index), np.array([index[name] for name in names])
 
 
-def _samples(table: Table, cell: Ints, forecast: Floats, sample: str | None) -> np.ndarray:
+def _samples(table: Table, cell: Ints, forecast: Floats, sample: str | None) -> Flags:
     """The rows to use: those of the wanted sample, each once. Without a sample column, every row is one."""
     if sample is None and not table.find("sample"):
         return np.ones(len(table), bool)

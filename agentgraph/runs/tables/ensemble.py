@@ -47,7 +47,7 @@ def combine(
         )
 
     subjects, ids, answers = (
-        subjects_of(rest, topics),
+        subjects_of(rest, topics, settings),
         [task.id for task in rest],
         responses.answers[~labelled],
     )

@@ -49,11 +49,12 @@ def load_gate(path: Path) -> tuple[SavedGate, MoEF]:
 
 
 def continued(stream: Stream, saved: SavedGate, gate: MoEF) -> Stream:
-    """The stream with its columns in the gate's order. Experts may have left, and the gate admits new ones."""
+    """The stream with its columns in the gate's order. Experts may have left or joined."""
     path = stream.table.path
     if saved.opening_rows >= FEWEST and _opening(stream, saved.opening_rows) == saved.opening:
         raise InputError(
-            f"{path} starts with rows whose targets the saved gate has seen. Give only new rows, or drop --resume."
+            f"{path} starts with rows whose targets the saved gate has seen. "
+            "Give only new rows, or drop --resume."
         )
     columns = {column_key(name): at for at, name in enumerate(stream.experts)}
     order = [columns.pop(column_key(name), -1) for name in saved.experts]

@@ -24,7 +24,8 @@ MOST_CLASSES = 10  # whole numbers with no more distinct values than this are cl
 SAMPLE = 1000
 
 _INDEX_NAME = re.compile(
-    r"(unnamed:?\d+|index|idx|id|row(id|no|number)?|no|#|step|time(step|stamp)?|date(time)?|period)"
+    r"(unnamed:?\d+|index|idx|id|row(id|no|number)?|no|#|step|time(step|stamp)?|date(time)?|period"
+    r"|notes?|remarks?|comments?)"
 )
 _CLOCK_NAME = re.compile(r"t|n|year|quarter|month|week|day|hour")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -60,7 +61,7 @@ def read_stream(
             f"{path} has no expert columns: only the target, dates, row numbers and ignored ones."
         )
     notes = [
-        f"The column {name!r} numbers or dates the rows, so it is no expert."
+        f"The column {name!r} describes the rows, so it is no expert."
         for name in others
         if name not in experts
     ]
@@ -101,7 +102,9 @@ def _is_index(table: Table, name: str, target: str) -> bool:
     steps = _steps(cells)
     if _CLOCK_NAME.fullmatch(column_key(name)):
         return steps is not None and min(steps, default=0) >= 0 and len(set(cells)) > 1
-    counts = name == table.columns[0] and len(cells) >= 5 and cells[0] in ("0", "1") and steps == {1}
+    counts = (
+        name == table.columns[0] and len(cells) >= 5 and steps == {1} and numerals.parse(cells[0]) in (0, 1)
+    )
     return counts and all(_steps(_sample(table, other)) != {1} for other in table.columns[1:])
 
 
@@ -111,9 +114,8 @@ def _dated(cells: Sequence[str]) -> bool:
 
 def _steps(cells: Sequence[str]) -> set[int] | None:
     """The differences down a column of whole numbers."""
-    if all(cell.isdecimal() and len(cell) < 20 for cell in cells):
-        return {int(after) - int(before) for before, after in pairwise(cells)}
-    return None
+    values = [value for value in map(numerals.parse, cells) if value is not None and value == int(value)]
+    return {int(after - before) for before, after in pairwise(values)} if len(values) == len(cells) else None
 
 
 def _newest_first(table: Table, name: str) -> bool:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
 from agentgraph.ensemble.crowd import Crowd
-from agentgraph.ensemble.forecasts import pool
+from agentgraph.ensemble.forecasts import pool, regulars
 from agentgraph.errors import InputError
 from agentgraph.llm.request import Inbox
 from agentgraph.llm.steps import Steps, done
@@ -41,14 +42,16 @@ class CrowdNode:
         if not heard.tasks:
             return self.restore({})
         self._check(heard.tasks[0])
-        cap = settings.cap or settings.budget
-        prices = [settings.prices.get(sender, 0.0) for sender in heard.senders] if settings.prices else None
-        budget = min(settings.budget, cap * len(heard.senders))
-        crowd = Crowd(budget, cap, prices=prices, max_price=settings.max_price)
-        crowd.fit(
-            np.array(heard.answers, dtype=float), np.array([t.answer for t in heard.tasks], dtype=float)
+        forecasts = np.array(heard.answers, dtype=float)
+        kept = regulars(forecasts)
+        senders, cap = list(compress(heard.senders, kept)), settings.cap or settings.budget
+        prices = [settings.prices.get(sender, 0.0) for sender in senders] if settings.prices else None
+        crowd = Crowd(
+            min(settings.budget, cap * len(senders)), cap, prices=prices, max_price=settings.max_price
         )
-        return replace(self, weights=dict(zip(heard.senders, crowd.team_.tolist(), strict=True)))
+        crowd.fit(forecasts[:, kept], np.array([task.answer for task in heard.tasks], dtype=float))
+        seats = dict(zip(senders, crowd.team_.tolist(), strict=True))
+        return replace(self, weights=dict.fromkeys(heard.senders, 0) | seats)
 
     def state(self) -> dict[str, Any]:
         return {"weights": self.weights}

@@ -1,8 +1,8 @@
 """What a config may say about a combining node. Light enough to import for `--help`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 
 class _Settings(BaseModel):
@@ -19,6 +19,7 @@ class DfpeSettings(_Settings):
     gamma: float = Field(5.0, ge=0)
     fingerprint_tasks: int = Field(32, ge=0)  # replies embedded per sender and subject; 0 skips clustering
     pseudo_subjects: bool = True  # group the questions by embedding where none has a subject
+    embedding: str | None = None  # a sentence-transformers model; all-MiniLM-L6-v2 if unset
 
 
 class StackSettings(_Settings):
@@ -36,6 +37,12 @@ class CrowdSettings(_Settings):
     cap: int | None = Field(None, ge=1)  # by default one sender may take every seat
     prices: dict[str, Annotated[float, Field(ge=0)]] = {}  # per seat, by sender
     max_price: float | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _priced(self) -> Self:
+        if bool(self.prices) != (self.max_price is not None):
+            raise ValueError("Set both prices and max_price, or neither")
+        return self
 
 
 class MoefSettings(_Settings):

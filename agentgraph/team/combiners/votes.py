@@ -82,5 +82,5 @@ class VoteNode:
         if task.question not in self._topic_of:
             if len(self._topic_of) > 10_000:  # keeps a long stream in flat memory
                 self._topic_of.clear()
-            (self._topic_of[task.question],) = subjects_of([task], self.topics)
+            (self._topic_of[task.question],) = subjects_of([task], self.topics, self.settings)
         return self._topic_of[task.question]
