@@ -38,7 +38,7 @@ def store_beside(out: Path | None, store: Path | None) -> Path | None:
     """`--store`, or else a file beside `--out`, or else memory."""
     if store or out is None or (out.exists() and not out.is_file()):
         return store
-    return out.with_name(f"{out.name}.calls.sqlite")
+    return Path(f"{out.resolve()}.calls.sqlite")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from agentgraph.errors import InputError, unknown
 from agentgraph.evaluation.settings import EvaluationSettings
 from agentgraph.graph.space import SHAPES
 from agentgraph.graph.topology import DECISION, Edge, Topology
-from agentgraph.llm.settings import Caps, ModelSettings
+from agentgraph.llm.settings import READS, Caps, ModelSettings
 from agentgraph.runs.mistakes import Mistake, Place
 from agentgraph.tasks.settings import TaskFormat
 from agentgraph.team.combiners.settings import COMBINERS
@@ -188,6 +188,15 @@ class Config(_Section):
         if isinstance(kind := given.get("decision"), str):
             given["decision"] = {"kind": kind}
         return given
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _providers_in_any_case(cls, models: Any) -> Any:
+        def folded(entry: Any) -> Any:
+            provider = str(entry.get("provider")).lower() if isinstance(entry, dict) else None
+            return entry | {"provider": provider} if provider in READS else entry
+
+        return {name: folded(entry) for name, entry in models.items()} if isinstance(models, dict) else models
 
     @field_validator("topology", mode="before")
     @classmethod

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import file_digest, sha256
@@ -38,6 +39,8 @@ def replacing(path: Path) -> Iterator[Path]:
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
             draft.replace(target)
     finally:
         with suppress(OSError):

@@ -45,7 +45,7 @@ def locate(place: Place, file: Path | None, overridden: Collection[str] = ()) ->
     if any(f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.") for name in overridden):
         return f"--set {key}"
     line = _line(file, place) if file else None
-    return ", ".join(filter(None, [str(file or "The config"), line and f"line {line}", key]))
+    return ", ".join(filter(None, [str(file or "The config"), f"line {line}" if line else "", key]))
 
 
 def _place(detail: ErrorDetails, data: Any) -> Place:
@@ -54,9 +54,10 @@ def _place(detail: ErrorDetails, data: Any) -> Place:
     location = (*detail["loc"], *(cause.place if isinstance(cause, Mistake) else ()))
     place: list[str | int] = []
     for depth, part in enumerate(location, 1):
-        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int)):
+        items = dict(enumerate(data)) if isinstance(data, list) else data
+        if isinstance(items, dict) and part in items:
             place.append(part)
-            data = data[part]
+            data = items[part]
         elif depth == len(location) and (detail["type"] == "missing" or isinstance(cause, Mistake)):
             place.append(part)
     return tuple(place)

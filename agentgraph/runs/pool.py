@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentgraph.errors import InputError
-from agentgraph.events import Callback
+from agentgraph.events import Callback, Event
 from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
 from agentgraph.runs.setup import Setup, Tasks
@@ -23,6 +23,8 @@ from agentgraph.tasks.text import fold
 from agentgraph.team.agent import Agent
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from agentgraph.training.problem import Problem
 
 PROBE_SHARE = 0.1  # of the budget, at most
@@ -78,13 +80,19 @@ async def pose_problem(
         await _probe(setup, opening, budget)  # trainers start with this task, so they reuse these calls
     from agentgraph.training.problem import Problem
 
+    def embed(texts: Sequence[str]) -> np.ndarray:
+        on_event(Event("embed", 0, len(texts), "texts"))
+        vectors = setup.embed(texts)
+        on_event(Event("embed", len(texts), len(texts), "texts"))
+        return vectors
+
     return Problem(
         lab=lab,
         budget=budget,
         space=setup.space,
         tasks=pool.train,
         settings=setup.config.train,
-        embed=setup.embed,
+        embed=embed,
         incumbent=setup.incumbent,
         objective=setup.config.threat.objective,
         ranking=pool.ranking,

@@ -85,7 +85,7 @@ def texts(data: Any) -> Iterator[str]:
 
 
 def source_digest(function: Callable[..., Any]) -> str:
-    """Changes when the function is edited, though not when something that it calls is."""
+    """Changes with the function's source and the plain values bound to it, but not with what it calls."""
     target = inspect.unwrap(getattr(function, "func", function))
     try:
         source = inspect.getsource(target if inspect.isroutine(target) else type(target))
@@ -93,7 +93,12 @@ def source_digest(function: Callable[..., Any]) -> str:
         code = getattr(target, "__code__", None)
         constants = [value for value in code.co_consts if not inspect.iscode(value)] if code else None
         source = repr(code and (code.co_code, code.co_names, constants))
-    return digest(source.encode())[:16]
+    bound = [*getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
+    if inspect.isfunction(target):
+        seen = inspect.getclosurevars(target)
+        bound += [*seen.nonlocals.values(), *seen.globals.values(), *(target.__defaults__ or ())]
+    plain = [value for value in bound if isinstance(value, str | int | float)]
+    return digest(ascii((source, plain)).encode())[:16]
 
 
 def placeholder(function: Callable[..., Any]) -> str:

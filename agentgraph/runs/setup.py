@@ -96,10 +96,9 @@ class Setup:
     def format(self) -> TaskFormat:
         """Tasks without answers cannot show their kind, so it is that of the training tasks."""
         settings = self.config.tasks
-        unknown = not (self.run or settings.kind or settings.labels)
-        known = (
-            read_tasks(settings.train, settings) if unknown and Path(settings.train or "?").exists() else []
-        )
+        settled = self.run or settings.kind or settings.labels
+        pool = settings.train if settings.train and Path(settings.train).exists() else None
+        known = read_tasks(pool, settings) if pool and not settled else []
         return format_of(self._open_ended(known), settings)
 
     def stream(self, tasks: Tasks) -> Iterable[Task]:

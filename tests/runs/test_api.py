@@ -56,6 +56,14 @@ def test_the_whole_workflow_on_python_objects(tmp_path):
     assert again.topology == team.topology and agentgraph.ask(again, "2 + 2").answer == "4"
 
 
+def test_stored_replies_do_not_outlive_a_functions_settings(tmp_path):
+    def saying(word):
+        return {"team": [{"name": "f", "function": lambda task, inbox: f"Answer: {word}"}]}
+
+    said = [agentgraph.ask(saying(word), "Well?", store=tmp_path / "calls").answer for word in ("yes", "no")]
+    assert said == ["yes", "no"]
+
+
 def test_a_scorer_needs_no_gold_answers():
     config = {
         "team": [{"name": "echo", "function": lambda task, inbox: task.question.upper() * 20}],

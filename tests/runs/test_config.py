@@ -166,6 +166,11 @@ def test_paths_are_relative_to_the_config_and_a_typed_one_may_be_relative_to_the
     )
 
 
+def test_keywords_may_be_capitalised(written):
+    typed = CLEAN.replace("provider: openai", "provider: OpenAI") + "decision: MoEF\ntopology: Chain"
+    assert written(typed).config == written(CLEAN + "decision: moef\ntopology: chain").config
+
+
 def test_a_networkx_graph_is_a_topology(written):
     setup = written(CLEAN, {"topology": nx.DiGraph([("bo", "ada"), ("ada", "decision")])})
     assert str(setup.topology) == "ada -> decision, bo -> ada"

@@ -141,6 +141,17 @@ def test_a_ranking_feeds_training_and_holds_no_test_task(project):
     assert "top.jsonl, line 1" in project.train("train.select=top.jsonl", status=2).err
 
 
+def test_a_graph_per_task_is_saved_and_routes_the_same_after_reloading(project):
+    project.train("train.method=planner", "train.conditioned=true", "train.budget.calls=150")
+    team = open_team("run")
+    assert team.conditioned and team.graph.fixed == team.topology
+    answers = [
+        json.loads(line)["answer"] for line in project("predict", "run", "test.jsonl").out.splitlines()
+    ]
+    right = sum(answer == project.gold(n) for n, answer in enumerate(answers, 80))
+    assert right / 40 == team.run.results.evaluation.team.accuracy > 0.85
+
+
 def test_combining_nodes_train_save_and_reload(project):
     dfpe = {"name": "pool", "kind": "dfpe", "fingerprint_tasks": 0, "pseudo_subjects": False}
     edges = ["ada -> pool", "bo -> pool", "cy -> pool", "pool -> decision"]
