@@ -33,7 +33,7 @@ def tasks(
     """Show how a file or folder of tasks is read."""
     from agentgraph.tasks.read import iter_tasks
 
-    found = iter_tasks(path, _format(settings or []))
+    found = iter_tasks(path, task_format(settings or []))
     if as_json:
         for task in found:
             print(json.dumps({name: getattr(task, name) for name in FIELDS}))
@@ -41,7 +41,7 @@ def tasks(
         _summarise(found)
 
 
-def _format(settings: list[str]) -> "TaskFormat":
+def task_format(settings: list[str]) -> "TaskFormat":
     from pydantic import ValidationError
 
     from agentgraph.runs.mistakes import explain

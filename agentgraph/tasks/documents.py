@@ -40,7 +40,7 @@ class _Loader(yaml.SafeLoader):
         return as_text(super().construct_scalar(node))  # joins the surrogate pairs that JSON writes
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        event = self.peek_event()  # type: ignore[no-untyped-call]
+        event = self.peek_event()
         self._depth += 1
         _require(self._depth <= MAX_DEPTH, f"nested over {MAX_DEPTH} levels deep", event)
         node = super().compose_node(parent, index)

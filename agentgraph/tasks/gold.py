@@ -37,6 +37,7 @@ class Gold:
         self._total = self._numeric = self._long = 0
         self._codes = False
         self._first_word = ""
+        self._sample: Draft | None = None
         for draft in drafts:
             if draft.answer is None:
                 continue
@@ -45,6 +46,7 @@ class Gold:
             elif len(self._readings) > 1 or self._readings - {"letter"}:
                 self._readings &= self._positions(draft).keys() or self._readings
         self._labels = {fold(label): label for label in format.labels} or self._label_set()
+        self._label_names = tuple(self._labels.values())
         self._kind = format.kind or ("label" if format.labels else self._infer_kind())
         self._mark: numerals.Mark = "," if format.decimal == "comma" else "."
         if self._kind in ("number", "probability") and not format.decimal:
@@ -52,7 +54,7 @@ class Gold:
 
     def task(self, draft: Draft) -> Task:
         kind = "choice" if draft.choices else draft.kind or self._kind
-        labels = (draft.labels or tuple(self._labels.values())) if kind == "label" else ()
+        labels = (draft.labels or self._label_names) if kind == "label" else ()
         if kind == "choice" and not draft.choices:
             raise InputError(
                 f"{draft.where} has no choices. Add them, or name their column in tasks.columns."
@@ -74,6 +76,7 @@ class Gold:
 
     def _see(self, draft: Draft, answer: str) -> None:
         self._total += 1
+        self._sample = draft
         self._long += len(answer.split(maxsplit=TEXT.MAX_WORDS)) > TEXT.MAX_WORDS or "\n" in answer
         if len(self._spellings) < MAX_SPELLINGS:
             self._spellings[answer[:200]] += 1
@@ -94,7 +97,18 @@ class Gold:
         return dict(sorted(labels.items()))
 
     def _infer_kind(self) -> KindName:
+        if (sample := self._sample) is None:
+            return "text"
         keys = tuple(self._labels)
+        repeated = 2 <= len(keys) <= min(MAX_INFERRED_LABELS, self._total / 2) and not self._long
+        lettered = len(keys) > 1 and keys == tuple(LETTERS[: len(keys)].lower())
+        if lettered and len(sample.extra) >= len(keys):
+            raise InputError(
+                f"{sample.where}: the answers are letters, but no options were found. "
+                "List their columns in tasks.columns.choices, or set tasks.kind to label."
+            )
+        if lettered or (repeated and sample.classifies):
+            return "label"
         if keys in _PAIRS or (keys == ("0", "1") and self._total > 2):
             return "label"
         if self._numeric and 4 * self._numeric >= 3 * self._total and not self._codes:
@@ -105,8 +119,7 @@ class Gold:
             return "number"
         if 2 * self._long > self._total:
             return "free"
-        repeated = 2 <= len(keys) <= min(MAX_INFERRED_LABELS, self._total / 2)
-        return "label" if repeated and not self._long else "text"
+        return "label" if repeated else "text"
 
     def _canonical(self, draft: Draft, answer: str, kind: KindName) -> str:
         if kind == "choice":

@@ -70,7 +70,7 @@ class Choice(Kind):
     _LETTER = (
         r"(?:(?i:option|choice|letter) )?(?:[(\[] ?([A-Wa-w]) ?[)\]]"
         r"|([B-HJ-W](?![\w'’-]|\.\w)|[AI](?![\w'’-]|\.\w| (?!(?:and|or|is|because|since|as)\b)[a-z]))"
-        r"|([a-w])(?=[.)]?$))"
+        r"|([a-w])(?=[.)'’]{0,2}$))"
     )
     _FIRST = re.compile(rf"[\s$\"'“{{]*{_LETTER}")
     _NEXT = re.compile(rf"(?:,? (?:and|or|&) |, ?| ?/ ?){_LETTER}(?! (?:is|are|would|being)\b)")
@@ -188,7 +188,8 @@ class Number(Kind):
         """A closing sentence with one number in it, or one result of a calculation."""
         sentence = replies.last_sentence(reply)
         found = replies.numbers(sentence.rpartition("=")[2])
-        firm = len(found) == 1 and replies.concludes(sentence, found[0], self._CONCLUSION)
+        whole = sentence == reply and reply.endswith(".")
+        firm = len(found) == 1 and (whole or replies.concludes(sentence, found[0], self._CONCLUSION))
         return set(self._read(found[0])) if firm and not _DENIAL.search(sentence) else set()
 
     def _read(self, number: re.Match[str]) -> Iterator[str]:

@@ -136,7 +136,8 @@ def _file_drafts(path: Path, format: TaskFormat) -> Iterator[Draft]:
         cells = [as_text(cell).strip() for cell in row]
         if len(cells) != 6 or cells[5] not in ("A", "B", "C", "D"):
             return None
-        return None if find_column(cells[:2], expected) and len(cells[0].split()) < 3 else _MMLU_COLUMNS
+        is_header = cells[2:] == ["A", "B", "C", "D"] or find_column(cells[:1], expected)
+        return None if is_header else _MMLU_COLUMNS
 
     rows = Rows(path, expected, mmlu)
     stem = Path(path.name.removesuffix(".gz")).stem

@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentgraph.errors import InputError
 from agentgraph.tasks.kinds import LETTERS
 from agentgraph.tasks.settings import Columns
 from agentgraph.tasks.task import KindName, Task
-from agentgraph.tasks.text import as_text, find_column, list_columns, quote, tidy
+from agentgraph.tasks.text import as_text, column_key, find_column, list_columns, quote, tidy
 
 NAMES = {
     "question": ("question", "query", "prompt", "problem", "input", "text"),
@@ -46,7 +46,15 @@ class Draft:
     kind: KindName | None = None
     labels: tuple[str, ...] = ()
     exact: bool = False  # the answer was stored as a number, so its decimal mark is a point
-    doubtful: str = ""
+    classifies: bool = False  # its answer column is called `label`
+    doubtful: str = ""  # see Rows
+
+
+class _Layout(NamedTuple):
+    fields: list[str | None]  # the column of each of NAMES
+    options: list[str]
+    others: list[str]
+    classifies: bool
 
 
 def from_task(task: Task, where: str) -> Draft:
@@ -60,7 +68,7 @@ def from_task(task: Task, where: str) -> Draft:
 
 def from_record(record: Mapping[str, Any], where: str, columns: Columns) -> Draft:
     try:
-        found, option_columns, others = _layout(tuple(record), columns)
+        found, option_columns, others, classifies = _layout(tuple(record), columns)
         question, id_, context, listed, gold, subject = [name and record[name] for name in found]
         if not (question := _scalar(question, "question")).strip():
             raise InputError("the question is empty. Fill it in or delete the row.")
@@ -80,13 +88,12 @@ def from_record(record: Mapping[str, Any], where: str, columns: Columns) -> Draf
     passage = _joined(context)
     return Draft(
         where, question, tidy(id_), passage if passage.strip() else None, choices, answer or None,
-        tidy(subject) or None, extra, kind, exact=exact,
+        tidy(subject) or None, extra, kind, exact=exact, classifies=classifies,
     )  # fmt: skip
 
 
 @lru_cache(maxsize=256)
-def _layout(names: tuple[str, ...], columns: Columns) -> tuple[list[str | None], list[str], list[str]]:
-    """The column of each field, the columns that hold one option each, and the rest."""
+def _layout(names: tuple[str, ...], columns: Columns) -> _Layout:
 
     def named(column: str) -> str:
         if (name := find_column(names, [column])) is None:
@@ -111,7 +118,8 @@ def _layout(names: tuple[str, ...], columns: Columns) -> tuple[list[str | None],
     free = [name for name in names if name not in found.values()]
     if not options and found["choices"] is None:
         options = _option_columns(free)
-    return [found[field] for field in NAMES], options, [name for name in free if name not in options]
+    others = [name for name in free if name not in options]
+    return _Layout([found[field] for field in NAMES], options, others, column_key(found["answer"]) == "label")
 
 
 def _option_columns(names: Sequence[str]) -> list[str]:

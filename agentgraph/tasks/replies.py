@@ -10,7 +10,7 @@ _CUE = r"""
     (?=[abcfiop#\\(])(?:
       \b(?:NOUN|(?:correct|best|right|closest|final)\ (?:option|choice|label|match))
       (?: (?:\ (?:to|for)(?:\ \w{1,12}){1,3}?)?
-          (?:\ (?:is|remains|(?:would|will|must|should)\ be)\b|[*_"'\ ]{0,4}[:=：]|[*]{0,2}(?=\n)) )
+          (?:\ (?:is|remains|(?:would|will|must|should)\ be)\b|[*_"'\ ]{0,4}[:=：]|\ [-–—]\ |[*]{0,2}(?=\n)) )
     | \bI(?:\ would|\ will|['’]d|['’]ll)?\ (?:choose|pick|select|go\ with)\b
     | \\boxed(?=\{) | \#\#\#\#(?=\ ?-?\$?[\d,./]{1,30}[ \t]{0,9}$) | ^\(X\)
     )"""
@@ -41,7 +41,7 @@ _NUMBER = re.compile(
     r"""
     (?<![\w.])(?P<sign>[-−]?)(?P<currency>[$€£¥]?)(?P<inner>-?)
     (?: (?:(?P<whole>\d{1,30})\ )?(?P<top>\d{1,30})\ ?/\ ?(?P<bottom>\d{1,30})(?![\d]|[.,]\d)
-      | (?P<plain>[1-9]\d{0,2}(?:,\d{3}){1,30}(?!\d)(?:\.\d{1,99})?
+      | (?P<plain>[1-9]\d{0,2}(?:[,\ \xa0\u202f]\d{3}){1,30}(?!\d)(?:\.\d{1,99})?
           |\d{1,99}(?:\.\d{1,99}|,\d\d?(?![\d,]))?|\.\d{1,99})
         (?:(?:[eE]|\ ?(?:[x×*]|\\times|\\cdot)\ ?10\^\{?)(?P<power>[-+]?\d{1,2})\}?)?(?!\d) )
     (?:\ (?P<scale>thousand|million|billion|trillion)\b)?(?P<percent>\ ?(?:%|per\ ?cent\b))?""",
@@ -117,7 +117,7 @@ def value_of(number: re.Match[str]) -> Fraction | None:
     """A percentage keeps its face value: 35% is 35."""
     if plain := number["plain"]:
         decimal_comma = "," in plain[-3:]
-        value = Fraction(plain.replace(",", "." if decimal_comma else ""))
+        value = Fraction("".join(plain.replace(",", "." if decimal_comma else "").split()))
         value *= Fraction(10) ** int(number["power"] or 0)
     elif int(number["bottom"]):
         value = int(number["whole"] or 0) + Fraction(int(number["top"]), int(number["bottom"]))

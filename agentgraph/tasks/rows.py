@@ -6,6 +6,7 @@ import json
 import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain, islice
@@ -214,7 +215,7 @@ class Rows:
             start = self._header_index(top)
             (line, header), top = top[start], top[start + 1 :]
             names = [as_text(cell).strip() for cell in header]
-            if twice := [name for name in set(names) if name and names.count(name) > 1]:
+            if twice := [name for name, count in Counter(names).items() if name and count > 1]:
                 raise InputError(
                     f"{self.where(line)}: two columns are named {quote(min(twice))}. Rename one."
                 )
@@ -260,7 +261,10 @@ def _shown(row: Iterable[Any]) -> list[str]:
 
 
 def _filled(rows: Iterable[Cells]) -> Iterator[Cells]:
-    return ((line, row) for line, row in rows if (row and as_text(row[0]).strip()) or _shown(row))
+    """Without empty rows and rules made of dashes."""
+    for line, row in rows:
+        if any(as_text(cell).strip().strip("-–—") for cell in row):
+            yield line, row
 
 
 def _is_total(cells: list[str]) -> bool:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from datetime import date, datetime, time
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -41,6 +42,7 @@ def fold(text: str) -> str:
     return core or plain
 
 
+@lru_cache(maxsize=4096, typed=True)
 def column_key(name: object) -> str:
     """Equal for `Task ID`, `task_id` and `taskId`."""
     return _SPACING.sub("", fold(as_text(name)))

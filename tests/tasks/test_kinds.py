@@ -36,6 +36,8 @@ def round_trip(task, answer):
     [
         *[(reply, "C") for reply in ("C", "c", "(C)", "C.", "**C**", "(c)", "Option C", "C) None", "None")],
         ("Answer: C", "C"),
+        ("Answer - C", "C"),
+        ("The answer is: 'c'.", "C"),
         ("**Final Answer**\n\n$\\boxed{\\text{C}}$", "C"),
         ('{"reasoning": "A is out", "answer": "C"}', "C"),
         ("The answer is (A). No, wait: the answer is (B).", "B"),
@@ -92,6 +94,8 @@ def test_label(reply, answer):
     ("reply", "answer"),
     [
         ("18", "18"),
+        ("The total is 18.", "18"),
+        ("The answer is 1 000.", "1000"),
         ("18.00 dollars", "18"),
         ("The answer is $1,234.50.", "1234.5"),
         ("The answer is -$2.50", "-2.5"),

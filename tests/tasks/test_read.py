@@ -130,6 +130,17 @@ def test_kinds_are_inferred(answers, format, kind, canonical):
     assert [(t.kind, t.answer) for t in answered(answers, **format)] == [(kind, a) for a in canonical]
 
 
+def test_a_label_column_of_numbers_holds_classes(tmp_path):
+    assert read(tmp_path, "text,label\n" + "a,1\nb,2\nc,3\n" * 2)[0].labels == ("1", "2", "3")
+
+
+def test_options_under_other_names_are_asked_for(tmp_path):
+    text = "question,left,right,answer\nq,x,y,A\nr,x,y,B\n"
+    with pytest.raises(InputError, match="no options were found"):
+        read(tmp_path, text)
+    assert read(tmp_path, text, columns={"choices": ["left", "right"]})[0].choices == ("x", "y")
+
+
 def test_a_doubtful_decimal_mark_is_asked_for(tmp_path):
     text = "question;answer\nq;1,234\n"
     with pytest.raises(InputError, match=r"line 2.*tasks\.decimal"):

@@ -31,6 +31,7 @@ def assert_clean(found):
     "text",
     [
         CLEAN,
+        CLEAN.replace("price\n", "price\n---,-\n"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         f"Prices in March\n\n{CLEAN},\n  \n",
