@@ -89,6 +89,11 @@ def schedule(topology: Topology, rounds: int) -> list[dict[Slot, list[Slot]]]:
     return [waves[level] for level in sorted(waves)]
 
 
+def reads(topology: Topology, rounds: int) -> dict[Slot, list[Slot]]:
+    """The schedule in one piece, with the decision last."""
+    return {slot: read for wave in schedule(topology, rounds) for slot, read in wave.items()}
+
+
 def gated(team: Team, topology: Topology, task: Task) -> Topology:
     """The graph without the edges that its learners give no weight on this task."""
     shut = [

@@ -21,7 +21,7 @@ class Outcome:
     score: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lab:
     """`placements` are the seatings that the threat allows, all equally likely."""
 

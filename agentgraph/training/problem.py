@@ -14,7 +14,7 @@ from agentgraph.llm.budget import Budget
 from agentgraph.tasks.task import Task
 from agentgraph.team.lab import Lab
 from agentgraph.team.team import Team
-from agentgraph.training.findings import Findings
+from agentgraph.training.findings import Checkpoint, Findings
 from agentgraph.training.settings import TrainSettings
 
 
@@ -32,6 +32,13 @@ class Problem:
     objective: Literal["mean", "worst"] = "mean"  # over the lab's placements
     ranking: Sequence[Task] | None = None  # from a file that `select` wrote, best first
     on_event: Callback = ignore
+
+    def checkpoint(self, topology: Topology, accuracy: float) -> Checkpoint:
+        """A point on the learning curve, at what has been spent so far."""
+        spent, edges = self.budget.spent, list(map(str, topology))
+        return Checkpoint(
+            calls=spent.calls, tokens=spent.tokens, edges=edges, accuracy=min(max(accuracy, 0), 1)
+        )
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from agentgraph.graph.topology import Topology
 from agentgraph.team.agent import Agent
-from agentgraph.team.executor import schedule
+from agentgraph.team.executor import reads
 from agentgraph.training.planner.audit import Audit, talk
 from agentgraph.training.planner.chains import CHAINS
 from agentgraph.training.planner.evidence import Evidence
@@ -47,8 +47,7 @@ class Appraiser:
         """Per task."""
         return sum(
             self._tokens[name][0] + sum(self._tokens[sender][1] for sender, _ in read)
-            for wave in schedule(topology, self.team.rounds)
-            for (name, _), read in wave.items()
+            for (name, _), read in reads(topology, self.team.rounds).items()
             if isinstance(self.team.nodes[name], Agent)
         )
 
@@ -69,6 +68,15 @@ class Appraiser:
         spread = (first + second) / 2
         reliability = (first * second).mean(0) / (spread.square().mean(0) + 1e-12)
         return mean + spread * reliability.clamp(0, 1).sqrt()
+
+    def persona_accuracy(self, personas: list[int]) -> Tensor:
+        """Solo accuracy [chains, personas], over the cases in which each is on stage."""
+        cast, placements = self.simulator.cast, self.simulator.cases.placements
+        nodes = [(who, cast.node(who)) for who in personas]
+        scores = [
+            self.simulator.solo_scores(node)[:, cast.seated[node][placements] == who] for who, node in nodes
+        ]
+        return torch.stack([table.mean(1) for table in scores], dim=1)
 
     def solo_accuracy(self) -> dict[str, Tensor]:
         """[chains] for each member that answers."""

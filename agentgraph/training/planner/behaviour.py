@@ -29,7 +29,7 @@ class Behaviour:
         self.solo.update(evidence.solo_table(), evidence.options(), effort=3 if first else 1)
         self.listening.update(evidence, steps=max(50, min(120, 20_000 // (1 + len(evidence.hearings)))))
 
-    def imagine(self, size: int) -> Simulator:
+    def imagine(self, size: int, wary: bool) -> Simulator:
         """About `size` new tasks for each chain, shared evenly among the placements.
 
         Some chains take solo answers from the latent-trait model, which smooths a small sample. The rest,
@@ -42,7 +42,7 @@ class Behaviour:
         bootstrap = torch.empty(CHAINS, count).exponential_(generator=self.generator)
         shares = self.weights * torch.where(recorded, bootstrap, 1)
         tasks = torch.multinomial(shares, size, replacement=True, generator=self.generator)
-        return self._simulator(Cases(tasks, torch.arange(size) % placements, recorded))
+        return self._simulator(Cases(tasks, torch.arange(size) % placements, recorded), wary)
 
     def revisit(self, placements: Sequence[int]) -> Simulator:
         """Each recorded task as it is, under the placement given for it."""
@@ -51,5 +51,6 @@ class Behaviour:
             Cases(tasks, torch.tensor(placements), torch.ones(CHAINS, 1, dtype=torch.bool))
         )
 
-    def _simulator(self, cases: Cases) -> Simulator:
-        return Simulator(self.evidence, self.listening, cases, self.generator)
+    def _simulator(self, cases: Cases, wary: bool = True) -> Simulator:
+        traits = self.listening.traits.proven() if wary else self.listening.traits
+        return Simulator(self.evidence, self.solo, traits, cases, self.generator)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 CHAINS = 64
+LOST = 9  # nats below the best chains
 
 
 class Chains:
@@ -33,16 +34,25 @@ class Chains:
         new = self.mean + self.own * self._normal(CHAINS, units - self.x.shape[1], len(self.own))
         self.x = torch.cat([self.x, new], dim=1)
 
-    def advance(self, log_likelihood: Callable[[Tensor], Tensor], steps: int) -> None:
+    def advance(self, log_likelihood: Callable[[Tensor], Tensor], steps: int, rescue: bool = False) -> None:
         """`log_likelihood` maps x to [chains, units], each entry depending on that unit alone."""
         current = log_likelihood(self.x)
-        for _ in range(steps):
+        for step in range(steps):
+            if rescue and step % (steps // 3) == steps // 6:
+                self._rescue(current)
+                current = log_likelihood(self.x)
             proposal = self._propose()
             proposed = log_likelihood(proposal)
             accepted = self._uniform(*current.shape).log() < proposed - current
             self.x = torch.where(accepted[..., None], proposal, self.x)
             current = torch.where(accepted, proposed, current)
             self._redraw_mean()
+
+    def _rescue(self, log_likelihoods: Tensor) -> None:
+        """Restarts a unit that is stuck in a far poorer mode from a random chain that is not."""
+        lost = log_likelihoods < log_likelihoods.quantile(0.97, dim=0) - LOST
+        donors = torch.multinomial((~lost).T.float(), CHAINS, replacement=True, generator=self.generator).T
+        self.x = torch.where(lost[..., None], self.x[donors, torch.arange(lost.shape[1])], self.x)
 
     def _propose(self) -> Tensor:
         chains, units, traits = self.x.shape

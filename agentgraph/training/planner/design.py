@@ -5,6 +5,7 @@ of a call not yet made. One Kalman update then says how far that call would move
 """
 
 import random
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ from agentgraph.training.planner.evidence import RIGHT, Evidence, Hearing
 MOST_HEARINGS = 2  # of one listener on one task, since more would mostly repeat them
 INBOX_SIZES = (1, 1, 2, 2, 3, 4, 6, 12)
 FEWEST_PROPOSALS = 40  # for each listener
+NOISE_FLOOR = 0.03
 CHEAPEST = 0.1  # calls, as counted for a scripted attack
 
 
@@ -27,73 +29,82 @@ class Plan(NamedTuple):
     hearings: list[Hearing]
 
 
-def rivals(
-    appraiser: Appraiser, graphs: list[Topology], leader: Topology
-) -> tuple[list[Topology], Tensor, Tensor]:
-    """The graphs that beat the leader in some draw, their leads [chains, G], and the regret due to each."""
-    leads = appraiser.advantages(graphs, leader)
-    gain, winner = leads.max(1)
-    regret = torch.zeros(len(graphs)).index_add_(0, winner, gain.clamp(min=0)) / CHAINS
-    kept = regret.nonzero()[:, 0]
-    return [graphs[index] for index in kept], leads[:, kept], regret[kept]
+class Rivals(NamedTuple):
+    """The graphs that beat the leader in some posterior draw."""
+
+    leader: Topology
+    graphs: list[Topology]
+    leads: Tensor  # [chains, G]
+    regret: Tensor  # [G]: the leader's expected regret, by the graph that it would lose to
+
+    @classmethod
+    def of(cls, appraiser: Appraiser, graphs: list[Topology], leader: Topology) -> "Rivals":
+        leads = appraiser.advantages(graphs, leader)
+        gain, winner = leads.max(1)
+        regret = torch.zeros(len(graphs)).index_add_(0, winner, gain.clamp(min=0)) / CHAINS
+        kept = regret.nonzero()[:, 0]
+        return cls(leader, [graphs[index] for index in kept], leads[:, kept], regret[kept])
 
 
 def plan(
-    behaviour: Behaviour,
-    appraiser: Appraiser,
-    graphs: list[Topology],
-    leader: Topology,
-    calls: int,
-    pool: int,
-    draw: random.Random,
+    behaviour: Behaviour, appraiser: Appraiser, rivals: Rivals, calls: float, pool: int, draw: random.Random
 ) -> Plan:
     """The calls that should remove the most regret, from a pool of this many tasks."""
     evidence, cast = behaviour.evidence, behaviour.evidence.cast
-    contenders, leads, regret = rivals(appraiser, graphs, leader)
-    hearings = _proposals(evidence, max(FEWEST_PROPOSALS, 2 * calls // len(cast.solvers)), draw)
-    subjects = [*cast.solvers, *(hearing.listener for hearing in hearings)]
-    solo = len(cast.solvers)
+    hearings = _proposals(evidence, draw)
+    solo, listeners = len(cast.solvers), [hearing.listener for hearing in hearings]
 
-    accuracy = behaviour_accuracy(appraiser, cast.solvers)
-    # Solo answers come in pairs on the same tasks, so what they measure is a lead over the others.
-    outcomes = (
-        accuracy - (accuracy * accuracy.mean(0)).sum(1, keepdim=True) / (accuracy.mean(0).sum() + 1e-9) / 2
-    )
-    noise = 0.7 * (accuracy * (1 - accuracy)).mean(0) + 0.03
+    accuracy = appraiser.persona_accuracy(cast.solvers)
+    # Solo answers pair up on the same tasks, so what they measure is a lead over the others.
+    level = accuracy @ accuracy.mean(0) / (accuracy.mean(0).sum() + 1e-9)
+    outcomes, noise = accuracy - level[:, None], 0.6 * (accuracy * (1 - accuracy)).mean(0)
     if hearings:
         chance = behaviour.listening.chance(torch.tensor(RIGHT), hearings, evidence)
         outcomes = torch.cat([outcomes, chance], dim=1)
-        noise = torch.cat([noise, (chance * (1 - chance)).mean(0) + 0.03])
+        noise = torch.cat([noise, (chance * (1 - chance)).mean(0)])
 
     # A call can only tell about graphs that use its agent that way. Other correlations are chance.
-    speakers = [graph.nodes | leader.nodes | {DECISION} for graph in contenders]
-    listeners = [{edge.receiver for edge in graph.edges | leader.edges} for graph in contenders]
-    bears = [[cast.node(who) in nodes for nodes in speakers] for who in cast.solvers]
-    bears += [[cast.node(who) in nodes for nodes in listeners] for who in subjects[solo:]]
-    stakes = torch.tensor(bears).view(len(subjects), -1) * regret / (leads.var(0) + 1e-9)
+    pairs = [Topology(graph.edges | rivals.leader.edges) for graph in rivals.graphs]
+    speaks = torch.tensor(
+        [[node in pair.nodes or node == DECISION for pair in pairs] for node, _ in cast.personas]
+    )
+    reads = torch.tensor(
+        [[any(e.receiver == node for e in pair.edges) for pair in pairs] for node, _ in cast.personas]
+    )
+    stakes = (
+        torch.cat([speaks[cast.solvers], reads[listeners]]) * rivals.regret / (rivals.leads.var(0) + 1e-9)
+    )
 
-    price = {who: max(evidence.call_share(who), CHEAPEST) for who in cast.solvers}
-    costs = torch.tensor([price[who] for who in subjects])
+    costs = torch.tensor([max(evidence.call_share(who), CHEAPEST) for who in range(len(cast))])
     room = [pool - sum(who in record.solo for record in evidence.records) for who in cast.solvers]
-    picks = _pick(outcomes, noise, leads, stakes, costs, torch.tensor(room + [1] * len(hearings)), calls)
-    return Plan([subjects[i] for i in picks if i < solo], [hearings[i - solo] for i in picks if i >= solo])
+    options = _Options(outcomes, noise + NOISE_FLOOR, stakes, costs[cast.solvers + listeners])
+    picks = _pick(options, rivals.leads, torch.tensor(room + [1] * len(hearings)), calls)
+    solos = _paired([i for i in picks if i < solo], room)
+    return Plan([cast.solvers[i] for i in solos], [hearings[i - solo] for i in picks if i >= solo])
 
 
-def behaviour_accuracy(appraiser: Appraiser, personas: list[int]) -> Tensor:
-    """Each persona's solo accuracy [chains, personas], over the cases in which it is on stage."""
-    simulator = appraiser.simulator
-    cast, placements = simulator.cast, simulator.cases.placements
-    columns = [
-        simulator.solo_scores(cast.node(who))[:, cast.seated[cast.node(who)][placements] == who].mean(1)
-        for who in personas
-    ]
-    return torch.stack(columns, dim=1)
+def _paired(solos: list[int], room: list[int]) -> Iterator[int]:
+    """An answer to a task that nobody else has tried compares with nothing, so the runner-up goes first."""
+    room = list(room)
+    for index in solos:
+        runner_up = min(set(range(len(room))) - {index}, key=room.__getitem__, default=index)
+        chosen = runner_up if room[index] < room[runner_up] else index
+        room[chosen] -= 1
+        yield chosen
 
 
-def _pick(
-    outcomes: Tensor, noise: Tensor, leads: Tensor, stakes: Tensor, costs: Tensor, room: Tensor, calls: float
-) -> list[int]:
+class _Options(NamedTuple):
+    """E calls that could be made."""
+
+    outcomes: Tensor  # [chains, E]: the chance of a right answer
+    noise: Tensor  # [E]: the variance of one answer about that
+    stakes: Tensor  # [E, G]: regret removed for each unit of a rival's variance explained
+    costs: Tensor  # [E]
+
+
+def _pick(options: _Options, leads: Tensor, room: Tensor, calls: float) -> list[int]:
     """Greedily, conditioning the ensemble on each pick so that the batch does not ask one thing twice."""
+    outcomes, noise, stakes, costs = options
     outcomes, leads = ((x - x.mean(0)) / CHAINS**0.5 for x in (outcomes, leads))
     picks: list[int] = []
     while calls > 0 and room.any():
@@ -112,8 +123,8 @@ def _pick(
     return picks
 
 
-def _proposals(evidence: Evidence, count: int, draw: random.Random) -> list[Hearing]:
-    """Inboxes made of messages already paid for, so that each costs one call. At most one a task."""
+def _proposals(evidence: Evidence, draw: random.Random) -> list[Hearing]:
+    """Inboxes made of messages already paid for, so that each costs one call."""
     cast, hearings = evidence.cast, []
     made = set(evidence.hearings)
     for listener in cast.solvers:
@@ -126,7 +137,7 @@ def _proposals(evidence: Evidence, count: int, draw: random.Random) -> list[Hear
         ]
         draw.shuffle(tasks)
         tasks.sort(key=lambda number: evidence.heard[listener, number])
-        for number in (tasks * MOST_HEARINGS)[:count]:
+        for number in (tasks * MOST_HEARINGS)[: FEWEST_PROPOSALS + evidence.size // (2 * len(cast.solvers))]:
             solo, seating = evidence.records[number].solo, draw.choice(seatings)
             peers = [cast.at(name, seating) for name in cast.team.agents if name != node]
             peers = [peer for peer in peers if peer in solo]

@@ -5,7 +5,7 @@ order in which they first appeared. What is learned on one task therefore carrie
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
@@ -18,7 +18,6 @@ from agentgraph.tasks.kinds import kind_of
 from agentgraph.tasks.task import Task
 from agentgraph.team.agent import CHARACTERS_PER_TOKEN
 from agentgraph.team.attack import Seating
-from agentgraph.team.executor import Transcript
 from agentgraph.team.node import Turn
 from agentgraph.training.planner.cast import Cast
 
@@ -77,10 +76,10 @@ class Evidence:
         self._numbers[task.id] = len(self.records)
         self.records.append(Record(task))
 
-    def note(self, transcript: Transcript, seating: Seating) -> None:
-        number = self._numbers[transcript.task.id]
+    def note(self, task: Task, turns: Iterable[Turn], seating: Seating) -> None:
+        number = self._numbers[task.id]
         record = self.records[number]
-        for turn in transcript.turns:
+        for turn in turns:
             persona = self.cast.at(turn.message.sender, seating)
             if persona not in self.cast.agents or (persona, number, turn.inbox) in self._seen:
                 continue

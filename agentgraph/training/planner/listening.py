@@ -50,6 +50,19 @@ class Traits(NamedTuple):
     def pick(self, personas: Tensor) -> "Traits":
         return Traits(*(trait.index_select(-1, personas) for trait in self))
 
+    def proven(self) -> "Traits":
+        """Without the talents that most chains deny. They are worth probing for, but not counting on."""
+
+        def believed(talent: Tensor, total: Tensor) -> Tensor:
+            return torch.where((total > 0).float().mean(0) > 0.5, talent, talent.clamp(max=0))
+
+        return self._replace(
+            checking=believed(self.checking, self.checking),
+            reading=believed(self.reading, self.reading),
+            crowding=believed(self.crowding, self.crowding),
+            lifts=believed(self.lifts, self.lifts.amax(0)),
+        )
+
 
 class Inboxes(NamedTuple):
     """R inboxes of up to M messages. An axis of length 1 stands for all chains or all inboxes."""
@@ -165,7 +178,7 @@ class ListeningModel:
             each = chance_of(answers, self._bend(x).pick(listeners), inboxes, options).log()
             return x.new_zeros(x.shape[:2]).index_add_(1, listeners, each)
 
-        self._chains.advance(log_likelihood, steps)
+        self._chains.advance(log_likelihood, steps, rescue=True)
 
     def chance(self, answers: Tensor, hearings: Sequence[Hearing], evidence: Evidence) -> Tensor:
         """The probability [chains, R] of these answers in hearings that need not have happened."""

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import Tensor
 
-from agentgraph.graph.topology import DECISION, Topology
+from agentgraph.graph.topology import Topology
 from agentgraph.seeds import derive, rng
 from agentgraph.training.findings import Checkpoint
 from agentgraph.training.planner import design
@@ -14,134 +15,125 @@ from agentgraph.training.planner.audit import Audit, talk
 from agentgraph.training.planner.behaviour import Behaviour
 from agentgraph.training.planner.cast import Cast
 from agentgraph.training.planner.evidence import Evidence
+from agentgraph.training.planner.moves import climb
 from agentgraph.training.planner.probes import Prober
 from agentgraph.training.planner.sampler import TaskSampler
-from agentgraph.training.planner.search import changed, climb, moves, sketches
+from agentgraph.training.planner.search import LIKELY, contenders
+from agentgraph.training.planner.simulator import Simulator
 from agentgraph.training.problem import Problem
 
 FIRST_CALLS, FIRST_TASKS = 48, 5
 SMALLEST_BATCH, GROWTH = 24, 0.25
 AUDIT_SHARE = 0.2  # of each batch, for real rollouts of the finalists
-ROUGH, FINE, FINAL = 48, 192, 640  # simulated tasks per chain: to search, to rank, and to decide
-SHORTLIST = 40
+ROUTING_SHARE = 0.8  # and for solo answers to many tasks, when the graph is to depend on the task
+ROUGH, FINE, FINAL = 48, 192, 512  # simulated tasks per chain: to search, to rank, and to decide
 SETTLED = 0.001  # the expected regret below which more calls would not matter
+PATIENCE = 3  # batches
 SURE = 0.8  # the chance of being better that it takes to replace the user's own graph
 
 
 class Planner:
     """No batch depends on the size of the budget, so a larger one begins by repeating a smaller."""
 
+    audit: Audit
+    appraiser: Appraiser
+
     def __init__(self, problem: Problem, sampler: TaskSampler) -> None:
         self.problem, self.sampler = problem, sampler
         self.team, self.space, self.budget = problem.lab.team, problem.space, problem.budget
-        self.cast = Cast(self.team, problem.lab.placements)
-        self.evidence = Evidence(self.cast)
+        self.evidence = Evidence(Cast(self.team, problem.lab.placements))
         self.behaviour = Behaviour(self.evidence, derive("behaviour", self.team.seed))
         self.prober = Prober(problem, self.evidence, sampler)
         self.draw = rng("planner", self.team.seed)
         self.incumbent = problem.incumbent and self.space.trim(problem.incumbent)
-        self.leader = self.incumbent or self.space.shape("none")
+        self.leader = self.incumbent or self.space.trim(self.space.shape("none"))
         self.graphs = [self.leader]
         self.curve: list[Checkpoint] = []
         self.settled = False
-        self.audit: Audit
 
-    async def run(self) -> Appraiser:
-        """Spends the budget, or as much as matters. Returns the appraiser that chose `leader`."""
-        solvers = self.cast.solvers
+    async def run(self) -> None:
+        """Spends the budget, or as much of it as matters."""
+        solvers, calm = self.evidence.cast.solvers, 0
         await self.prober.ask(solvers * max(FIRST_TASKS, FIRST_CALLS // len(solvers)))
-        calm = 0
         while self.budget.calls_left and not self.settled:
-            seen = self.evidence.size
-            calls = max(SMALLEST_BATCH, int(GROWTH * self.budget.spent.calls))
-            with computing():
-                appraiser = self.think(FINE)
-                regret = design.rivals(appraiser, self.graphs, self.leader)[2].sum()
-                finalists = self.finalists(appraiser)
-                audit_calls = int(AUDIT_SHARE * calls) if finalists else 0
-                wanted = min(calls - audit_calls, self.budget.calls_left)
-                pool = len(self.sampler.pool)
-                plan = design.plan(
-                    self.behaviour, appraiser, self.graphs, self.leader, wanted, pool, self.draw
-                )
-                self.value_tasks()
-            calm = calm + 1 if regret < SETTLED else 0
-            if calm < 2:
-                await self.prober.ask(plan.solos, plan.hearings)
-                for finalist in finalists:
-                    await self.prober.roll_out(finalist, audit_calls // len(finalists))
-            self.settled = self.evidence.size == seen
-        with computing():
-            return self.think(FINAL)
+            with one_thread():
+                self.think(FINE)
+                self.appraiser = self.imagine(FINE, wary=False)
+                rivals = design.Rivals.of(self.appraiser, self.graphs, self.leader)
+            calm = calm + 1 if rivals.regret.sum() < SETTLED and not self.problem.settings.conditioned else 0
+            self.settled = calm == PATIENCE or not await self.explore(rivals)
+        with one_thread():
+            self.think(FINAL)
 
-    def think(self, size: int) -> Appraiser:
-        """Updates the posterior and finds the leader under it."""
+    def think(self, size: int) -> None:
+        """Updates the posterior, and finds the leader under it."""
         self.behaviour.update(self.sampler.weights())
         self.audit = Audit(self.team, self.prober.real, self.revisit(), self.behaviour.weights)
-        rough, fine = self.appraiser(ROUGH), self.appraiser(size)
         kept = [graph for graph in (self.leader, self.incumbent) if graph]
-        graphs = list(dict.fromkeys([*kept, *sketches(rough, self.cast, self.behaviour.listening.traits)]))
-        ranked = sorted(graphs, key=rough.utility, reverse=True)
-        talking = [
-            graph for graph in ranked if bool(talk(self.team, graph)) != bool(talk(self.team, ranked[0]))
-        ]
-        starts = dict.fromkeys([ranked[0], *talking[:1], self.leader])
-        peaks = [climb(self.space, start, rough.utility, self.draw) for start in starts]
-        nearby = [
-            move
-            for move in moves(self.space, peaks[0])
-            if move[0] in peaks[0].edges or move[0].receiver == DECISION
-        ]
-        self.draw.shuffle(nearby)
-        graphs = list(dict.fromkeys([*graphs, *peaks, *changed(self.space, peaks[0], nearby[:SHORTLIST])]))
-        # Only graphs that lead on average or in some draw earn the finer simulation.
-        best = max(graphs, key=rough.utility)
-        hopes = rough.advantages(graphs, best).clamp(min=0).square().mean(0)
-        hopeful = [graphs[index] for index in hopes.argsort(descending=True, stable=True)[:SHORTLIST]]
-        likely = sorted(graphs, key=rough.utility, reverse=True)[: SHORTLIST // 4]
-        self.graphs = list(dict.fromkeys([*kept, *peaks, *likely, *hopeful]))
-        self.leader = max(self.graphs, key=fine.utility)
+        self.graphs = contenders(
+            self.imagine(ROUGH),
+            self.imagine(ROUGH, wary=False),
+            self.behaviour.listening.traits,
+            kept,
+            self.draw,
+        )
+        # A fresh simulation, or the search's luck would pass for merit.
+        self.appraiser = appraiser = self.imagine(size)
+        self.leader = max(self.graphs[:LIKELY], key=appraiser.utility)
         if size == FINAL:
-            self.leader = climb(self.space, self.leader, fine.utility, self.draw)
-        if self.incumbent and (fine.advantages([self.leader], self.incumbent) > 0).float().mean() < SURE:
+            self.leader = climb(self.space, self.leader, appraiser.utility, self.draw)
+        if self.incumbent and (appraiser.advantages([self.leader], self.incumbent) > 0).float().mean() < SURE:
             self.leader = self.incumbent
-        spent, accuracy = self.budget.spent, float(fine.accuracy(self.leader).mean().clamp(0, 1))
-        edges = list(map(str, self.leader))
-        self.curve.append(Checkpoint(calls=spent.calls, tokens=spent.tokens, edges=edges, accuracy=accuracy))
-        return fine
+        self.curve.append(self.problem.checkpoint(self.leader, float(appraiser.accuracy(self.leader).mean())))
 
-    def finalists(self, appraiser: Appraiser) -> list[Topology]:
-        """The graphs to try for real. A vote of agents who read nobody is known from their solo answers."""
-        return [g for g in dict.fromkeys([self.leader, self.incumbent]) if g and talk(self.team, g)]
+    async def explore(self, rivals: design.Rivals) -> bool:
+        """Makes the next batch of calls. False if there was nothing left to ask."""
+        seen, calls = self.evidence.size, max(SMALLEST_BATCH, GROWTH * self.budget.spent.calls)
+        if self.problem.settings.conditioned:
+            able = self.able()
+            await self.prober.ask(able * int(ROUTING_SHARE * calls / len(able)))
+            calls *= 1 - ROUTING_SHARE
+        # A vote of agents who read nobody is known from their solo answers, and needs no rollouts.
+        finalists = [
+            graph
+            for graph in dict.fromkeys([self.leader, self.incumbent])
+            if graph and talk(self.team, graph)
+        ]
+        designed = min(calls * (1 - AUDIT_SHARE * bool(finalists)), self.budget.calls_left)
+        with one_thread():
+            plan = design.plan(
+                self.behaviour, self.appraiser, rivals, designed, len(self.sampler.pool), self.draw
+            )
+            self.sampler.learn(self.graphs, self.task_scores)
+        await self.prober.ask(plan.solos, plan.hearings)
+        for finalist in finalists:
+            await self.prober.roll_out(finalist, AUDIT_SHARE * calls / len(finalists))
+        return self.evidence.size > seen
 
-    def value_tasks(self) -> None:
-        """Tells the sampler how the contending graphs would fare on each task that it drew."""
-        if len(self.graphs) > 1:
-            edges = sorted({edge for graph in self.graphs for edge in graph.edges})
-            particles = torch.tensor([[edge in graph.edges for edge in edges] for graph in self.graphs])
-            self.sampler.learn(particles, self.task_scores(self.graphs))
+    def able(self) -> list[int]:
+        """The personas that are right often enough to be the best on some kind of task."""
+        solvers = self.evidence.cast.solvers
+        accuracy = self.appraiser.persona_accuracy(solvers).mean(0)
+        return [who for who, own in zip(solvers, accuracy, strict=True) if own >= 0.25 * accuracy.max()]
 
-    def task_scores(self, graphs: list[Topology]) -> torch.Tensor:
+    def task_scores(self, graphs: list[Topology]) -> Tensor:
         """The expected score [T, G] of each graph on each recorded task."""
         simulator = self.revisit()
         return torch.stack([simulator.scores(graph).mean(0) for graph in graphs], dim=1)
 
-    def appraiser(self, size: int) -> Appraiser:
-        return Appraiser(self.problem, self.evidence, self.behaviour.imagine(size), self.audit)
+    def imagine(self, size: int, wary: bool = True) -> Appraiser:
+        return Appraiser(self.problem, self.evidence, self.behaviour.imagine(size, wary), self.audit)
 
-    def revisit(self):
-        return self.behaviour.revisit(
-            [self.problem.lab.placement(record.task) for record in self.evidence.records]
-        )
+    def revisit(self) -> Simulator:
+        return self.behaviour.revisit([self.problem.lab.placement(r.task) for r in self.evidence.records])
 
 
 @contextmanager
-def computing() -> Iterator[None]:
-    """The planner's tensors are small, and threads would only slow them and make sums machine-specific."""
+def one_thread() -> Iterator[None]:
+    """The planner's tensors are small. Threads would slow them, and tie their sums to the core count."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.no_grad():
-            yield
+        yield
     finally:
         torch.set_num_threads(threads)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from agentgraph.graph.topology import DECISION, Edge, Topology
-from agentgraph.team.executor import Rollout, Transcript, play, schedule
+from agentgraph.team.executor import Rollout, play, reads
 from agentgraph.team.team import Team
 from agentgraph.team.vote import Vote
 from agentgraph.training.planner.evidence import Evidence, Hearing
@@ -27,10 +27,10 @@ class Prober:
         """Each solo goes to the first task that its persona has not answered, so that answers pair up."""
         wanted, records = Counter(solos), self.evidence.records
         lone = [who for who in self.cast.agents if who not in self.cast.solvers]
-        asked, number = list(hearings), 0
+        asked, number, calls_left = list(hearings), 0, self.problem.budget.calls_left
         while +wanted and number < len(self.sampler.pool):
             if number == len(records):
-                if len(asked) >= self.problem.budget.calls_left + len(self.cast) * self._scripted():
+                if asked and sum(self.evidence.call_share(h.listener) for h in asked) >= calls_left:
                     break
                 self.evidence.open(self.sampler.draw())
             due = [who for who in +wanted if who not in records[number].solo]
@@ -43,12 +43,10 @@ class Prober:
             number += 1
         await self._run([self._stage(hearing) for hearing in asked])
 
-    async def roll_out(self, topology: Topology, calls: int) -> None:
+    async def roll_out(self, topology: Topology, calls: float) -> None:
         """Runs a whole graph on the next recorded tasks, for about this many calls."""
         known, records = self.real.get(topology, {}), self.evidence.records
-        turns = {
-            slot: read for wave in schedule(topology, self.lab.team.rounds) for slot, read in wave.items()
-        }
+        turns = reads(topology, self.lab.team.rounds)
         agents = [slot for slot in turns if slot[0] in self.lab.team.readers - self.lab.team.learners.keys()]
         rollouts: dict[int, Rollout] = {}
         solos = []
@@ -68,12 +66,9 @@ class Prober:
             rollouts.items(), await lab.run([*rollouts.values()], PHASE), strict=True
         ):
             if outcome:
-                self.evidence.note(outcome.transcript, rollout.seating)
+                self.evidence.note(rollout.task, outcome.transcript.turns, rollout.seating)
                 self.real.setdefault(topology, {})[number] = outcome.score
         await self._grade()
-
-    def _scripted(self) -> int:
-        return any(self.cast.placements)
 
     def _stage(self, hearing: Hearing) -> tuple[Team, Rollout]:
         """The smallest graph in which the listener gets this inbox."""
@@ -87,9 +82,10 @@ class Prober:
 
     async def _run(self, staged: Sequence[tuple[Team, Rollout]]) -> None:
         transcripts = await self.lab.runner.run_all([play(*scene) for scene in staged], PHASE)
-        for (_, rollout), transcript in zip(staged, transcripts, strict=True):
+        for (team, rollout), transcript in zip(staged, transcripts, strict=True):
             if transcript:
-                self.evidence.note(transcript, rollout.seating)
+                turns = transcript.turns[:-1] if team is self._voting else transcript.turns
+                self.evidence.note(rollout.task, turns, rollout.seating)
         await self._grade()
 
     async def _grade(self) -> None:

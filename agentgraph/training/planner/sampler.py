@@ -1,10 +1,11 @@
 """Draws the planner's tasks, favouring informative ones, and weighs them so that this biases nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+from agentgraph.graph.topology import Topology
 from agentgraph.seeds import derive, rng
 from agentgraph.selection.settings import PASSIVE
 from agentgraph.selection.surrogate import Surrogate
@@ -40,7 +41,9 @@ class TaskSampler:
             return cls(problem, [ranked.task for ranked in await rank(problem)], adaptive=False)
         shuffled = rng("pool", problem.lab.team.seed).sample(problem.tasks, len(problem.tasks))
         return cls(
-            problem, shuffled[: settings.selection.pool or LARGEST_POOL], settings.select not in PASSIVE
+            problem,
+            shuffled[: settings.selection.pool or LARGEST_POOL],
+            settings.select not in PASSIVE and not settings.conditioned,
         )
 
     def draw(self) -> Task:
@@ -60,15 +63,17 @@ class TaskSampler:
         left = (pool - torch.arange(1, drawn + 1)).clamp(min=1)
         return (1 + (pool - drawn) / left * (1 / torch.tensor(self._chances) - 1)).clamp(min=1e-3)
 
-    def learn(self, particles: Tensor, scores: Tensor) -> None:
-        """Takes the simulated scores [drawn, J] of an ensemble of graphs [J, edges]."""
-        if not self._adaptive:
+    def learn(self, graphs: list[Topology], simulate: Callable[[list[Topology]], Tensor]) -> None:
+        """Values each drawn task by the scores [drawn, G] that the contending graphs would get on it."""
+        if not self._adaptive or len(graphs) < 2:
             return
+        edges = sorted({edge for graph in graphs for edge in graph.edges})
+        particles = torch.tensor([[edge in graph.edges for edge in edges] for graph in graphs])
         settings = self.problem.settings
         if self._surrogate is None:
             embeddings = self.problem.embed([task.question for task in self.pool])
             self._surrogate = Surrogate(embeddings, derive("surrogate", self._seed))
-        self.worth = utilities(settings.select, particles, scores, settings.selection.noise)
+        self.worth = utilities(settings.select, particles, simulate(graphs), settings.selection.noise)
         draws = self._surrogate.fit(self.drawn, self.worth.clamp(min=0).sqrt()).sample(DRAWS)
         # How often each task would be in a Thompson batch. Drawing by that makes its chance known.
         cut = draws.kthvalue(max(1, round((1 - TOP) * len(self.pool))), dim=1, keepdim=True).values

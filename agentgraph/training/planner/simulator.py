@@ -7,12 +7,12 @@ from torch import Tensor
 
 from agentgraph.graph.topology import Topology
 from agentgraph.team.agent import Agent
-from agentgraph.team.executor import Slot, schedule
+from agentgraph.team.executor import Slot, reads
 from agentgraph.team.vote import Spokesman
 from agentgraph.training.planner import listening
 from agentgraph.training.planner.evidence import NONE, RIGHT, UNSEEN, Evidence
-from agentgraph.training.planner.listening import Inboxes, ListeningModel, agreement, react
-from agentgraph.training.planner.solo import answer_alone, any_wrong
+from agentgraph.training.planner.listening import Inboxes, agreement, react
+from agentgraph.training.planner.solo import SoloModel, answer_alone, any_wrong
 
 MEMORY = 2**25  # simulated answers kept for reuse
 
@@ -37,7 +37,14 @@ class _Actor(NamedTuple):
 
 
 class Simulator:
-    def __init__(self, evidence: Evidence, model: ListeningModel, cases: Cases, generator: torch.Generator):
+    def __init__(
+        self,
+        evidence: Evidence,
+        solo_model: SoloModel,
+        traits: listening.Traits,
+        cases: Cases,
+        generator: torch.Generator,
+    ):
         self.cast, self.cases = evidence.cast, cases
         self.team = self.cast.team
         self._credit = evidence.credit_table()
@@ -46,8 +53,8 @@ class Simulator:
             for node, who in self.cast.seated.items()
         }
         table, options = evidence.solo_table(), evidence.options()[cases.tasks]
-        solo, traits = model.solo.traits, model.traits
-        ease, lure = model.solo.ease.gather(1, cases.tasks), model.solo.lure.gather(1, cases.tasks)
+        solo = solo_model.traits
+        ease, lure = solo_model.ease.gather(1, cases.tasks), solo_model.lure.gather(1, cases.tasks)
         self._actors: dict[str, _Actor] = {}
         for name, node in self.team.nodes.items():
             if isinstance(node, Agent) and node.answers:
@@ -69,13 +76,12 @@ class Simulator:
         if len(self._said) * self.cases.tasks.numel() > MEMORY:
             self._turns, self._said = {}, []
         turns: dict[Slot, int] = {}
-        for wave in schedule(topology, self.team.rounds):
-            for slot, read in wave.items():
-                key = slot[0], tuple(turns[source] for source in read)
-                if key not in self._turns:
-                    self._turns[key] = len(self._said)
-                    self._said.append((slot[0], self._speak(slot[0], [self._said[turn] for turn in key[1]])))
-                turns[slot] = last = self._turns[key]
+        for slot, read in reads(topology, self.team.rounds).items():
+            key = slot[0], tuple(turns[source] for source in read)
+            if key not in self._turns:
+                self._turns[key] = len(self._said)
+                self._said.append((slot[0], self._speak(slot[0], [self._said[turn] for turn in key[1]])))
+            turns[slot] = last = self._turns[key]
         return self._score(self._said[last][1])
 
     def solo_scores(self, node: str) -> Tensor:

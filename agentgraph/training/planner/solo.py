@@ -22,10 +22,10 @@ class Traits(NamedTuple):
 
     @classmethod
     def of(cls, x: Tensor) -> "Traits":
-        ability, slope, lying, lured, silence = x.unbind(-1)
+        ability, spread, slope, lying, lured, silence = x.unbind(-1)
         return cls(
-            1.6 * ability,
-            (0.45 + 0.35 * slope).exp(),
+            (0.55 * spread - 0.45).exp() * ability,
+            (0.75 + 0.3 * slope).exp(),
             1 - 0.995 * ((lying - 1) / 0.4).clamp(0, 1),  # most never lie, and half of the rest always do
             (1.6 * lured - 0.5).sigmoid(),
             (2.5 * silence - 4).sigmoid(),
@@ -39,7 +39,7 @@ class Traits(NamedTuple):
         return self.ability + self.slope * ease
 
 
-POOLING = (0.65, 0.85, 0.1, 0.4, 0.3)
+POOLING = (0.0, 0.6, 0.9, 0.1, 0.4, 0.3)
 
 
 class SoloModel:
@@ -51,7 +51,7 @@ class SoloModel:
     def __init__(self, personas: int, generator: torch.Generator) -> None:
         self.generator = generator
         self._personas = Chains(POOLING, personas, generator)
-        self._tasks = Chains([0.0], 0, generator)
+        self._tasks = Chains([0.25], 0, generator)
         self.lure = torch.empty(CHAINS, 0, dtype=torch.long)  # [chains, T]
 
     @property
