@@ -49,22 +49,22 @@ def by_task(scores: ArrayLike) -> np.ndarray:
 
 
 def interval(scores: ArrayLike) -> Estimate:
-    """The mean with Wilson's interval, at an effective sample size of n·p(1−p)/s².
+    """The mean with Wilson's interval, extended to graded scores.
 
-    For right-or-wrong scores that size is n. Graded scores vary less, which makes each worth more.
+    It holds every true mean m + d for which n·d² ≤ z²·V(d). Here V(d) = s² + d·m₃/s² − d² is the variance
+    at that mean of the two-valued score that has the sample's first three moments. For right-or-wrong
+    scores this is Wilson's interval exactly, and for others it follows their skew.
     """
     values = by_task(scores)
     values = values[~np.isnan(values)]
-    if not (n := len(values)):
+    if not len(values):
         return Estimate(value=0, low=0, high=1)
-    mean = float(values.mean())
-    widest = mean * (1 - mean)
-    dispersion = float(values.var(ddof=1)) / widest if n > 1 and widest > 0 else 1
-    # The floor allows for rare scores that so few tasks could have missed.
-    pull = _Z**2 * min(1, max(dispersion, 2 / n)) / n
-    centre, half = mean + pull / 2, sqrt(pull * widest + pull**2 / 4)
-    low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
-    return Estimate(value=mean, low=min(max(low, 0), mean), high=max(min(high, 1), mean))
+    mean, variance, pull = float(values.mean()), float(values.var()), _Z**2 / len(values)
+    lean = pull / 2 * float(np.mean((values - mean) ** 3)) / variance if variance else 0
+    reach = sqrt(lean**2 + (1 + pull) * pull * variance)
+    # However alike the scores are, so few tasks could have missed a rare 0 or 1.
+    down, up = min(lean - reach, -pull * mean), max(lean + reach, pull * (1 - mean))
+    return Estimate(value=mean, low=max(mean + down / (1 + pull), 0), high=min(mean + up / (1 + pull), 1))
 
 
 def paired(first: ArrayLike, second: ArrayLike) -> Difference:

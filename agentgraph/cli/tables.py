@@ -20,7 +20,9 @@ SHOWN_TEXT = 40  # characters of a question or answer in a trace
 
 
 def _table(title: str, *columns: str, labels: int = 1) -> Table:
-    table = Table(title=title or None, title_justify="left", box=box.SIMPLE_HEAD, padding=0, pad_edge=False)
+    table = Table(
+        title=title or None, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), show_edge=False
+    )
     for index, column in enumerate(columns):
         table.add_column(column, justify="left" if index < labels else "right", overflow="fold")
     return table
@@ -35,7 +37,12 @@ def _accuracy(row: Row) -> str:
 
 
 def _difference(gap: Difference | None) -> str:
-    return "" if gap is None or not gap.n else f"{100 * gap.value:+.1f}{'*' if gap.clear else ' '}"
+    return "" if gap is None or not gap.n else _marked(f"{100 * gap.value:+.1f}", gap)
+
+
+def _marked(text: str, gap: Difference | None) -> str:
+    """The mark leads, so that digits stay in line."""
+    return f"*{text}" if gap and gap.clear else text
 
 
 def _style(row: Row) -> str | None:
@@ -51,9 +58,19 @@ def show_evaluation(evaluation: Evaluation) -> None:
         cost = f"{row.calls:.1f}", f"{row.tokens:,.0f}"
         counts = (f"{getattr(row.counts, name):,}" for name in counted)
         table.add_row(row.topology, _accuracy(row), _difference(row.lead), *cost, *counts, style=_style(row))
-    show(table)
-    show(f"{KEY} Calls and tokens are per task.")
+    _show_tables(table)
+    show(KEY)
+    gap = _percent(evaluation.detectable)
+    show(
+        f"Calls and tokens are per task. These {evaluation.tasks:,} tasks can detect a gap of about {gap} points."
+    )
     _show_closing([*_remarks(rows), *evaluation.notes], evaluation.verdict)
+
+
+def _show_tables(*tables: Table) -> None:
+    for table in tables:
+        show(table)
+        show()
 
 
 def _remarks(rows: Sequence[Row]) -> list[str]:
@@ -71,13 +88,13 @@ def _show_closing(notes: Sequence[str], verdict: str) -> None:
 def show_trial(trial: Trial) -> None:
     attacks = list(dict.fromkeys(row.attack for row in trial.rows))
     for attack in attacks:
-        show(_against_faults(trial, attack))
+        _show_tables(_against_faults(trial, attack))
     own = [row for row in trial.rows if row.topology == TEAM and row.faulty]
     if own:
-        show(_harm(own))
+        _show_tables(_harm(own))
     if trial.traces:
         lowest = min((row for row in own if row.attack in trial.traced), key=lambda row: row.accuracy)
-        show(_spread(trial.traced[lowest.attack]))
+        _show_tables(_spread(trial.traced[lowest.attack]))
     show(KEY)
     _show_closing([*_remarks(trial.rows), *trial.notes], trial.verdict)
 
@@ -90,7 +107,7 @@ def _against_faults(trial: Trial, attack: str) -> Table:
     breaks = {found.topology: found.breaks_at for found in trial.weaknesses if found.attack == attack}
     for name in dict.fromkeys(row.topology for row in rows):
         line = [row for row in rows if row.topology == name]
-        cells = (_accuracy(row) + ("*" if row.lead and row.lead.clear else " ") for row in line)
+        cells = (_marked(_accuracy(row), row.lead) for row in line)
         table.add_row(
             name, *cells, str(breaks.get(name) or ""), f"{line[0].tokens:,.0f}", style=_style(line[0])
         )
@@ -98,7 +115,7 @@ def _against_faults(trial: Trial, attack: str) -> Table:
 
 
 def _harm(rows: Sequence[TrialRow]) -> Table:
-    columns = ("Attack", "Worst seats", "Faulty", "Loss", "At worst", "Fired", "On target", "Flipped")
+    columns = ("Attack", "Worst seats", "Faults", "Loss", "At worst", "Fired", "On target", "Flipped")
     table = _table("What the attacks did to the team", *columns, labels=2)
     for row in rows:
         rates = map(_percent, (row.worst.accuracy.value, row.fired, row.targeted, row.flipped))

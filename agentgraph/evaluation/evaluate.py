@@ -41,7 +41,7 @@ async def evaluate(lab: Lab, tasks: Sequence[Task], entry: Entry, on_event: Call
     sizes = [lead.detectable for lead, run in zip(leads, runs, strict=True) if run.differs_from(marks)]
     detectable = median(sizes) if sizes else stats.detectable_unpaired(marks.scores)
     return Evaluation(
-        verdict=standing(rows, detectable),
+        verdict=standing(rows),
         tasks=len(tasks),
         detectable=detectable,
         rows=rows,

@@ -16,7 +16,7 @@ def _score(row: Row) -> str:
     return f"{row.accuracy:.1%} ({row.low:.1%} to {row.high:.1%})"
 
 
-def standing(rows: Sequence[Row], detectable: float) -> str:
+def standing(rows: Sequence[Row]) -> str:
     """Where the first row stands among the others. Only corrected, paired differences count as clear."""
     team, *others = rows
     if not team.n:
@@ -33,7 +33,9 @@ def standing(rows: Sequence[Row], detectable: float) -> str:
         return f"{opening}, clearly behind {nearest} by {points}."
     if len(ahead) == len(rivals):
         return f"{opening}, clearly ahead of every baseline: {points} above the nearest, {nearest}."
-    level = f"within noise of {nearest}; these tasks can detect about {100 * detectable:.1f} points"
+    level = f"within noise of {nearest}, where a gap of {100 * lead.detectable:.1f} points would show"
+    if row.edges == team.edges is not None and not lead.value:
+        level = f"the same as {nearest}"
     if not ahead:
         return f"{opening}, {level}."
     named = {row.topology: row for row, _ in reversed(ahead)}
@@ -59,7 +61,7 @@ def resilience(rows: Sequence[TrialRow], weaknesses: Sequence[Weakness]) -> str:
     own = [row for row in rows if row.topology == TEAM]
     attacked = [row for row in own if row.drop and row.n]
     if not attacked:
-        return standing(own[:1], 1)
+        return standing(own[:1])
     worst = min(attacked, key=lambda row: row.accuracy)
     weakness = next(w for w in weaknesses if (w.topology, w.attack) == (TEAM, worst.attack))
     harm = f"{_score(worst)} with {plural(worst.faulty, 'agent')} running {worst.attack}"

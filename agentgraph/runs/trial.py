@@ -17,7 +17,7 @@ from agentgraph.events import Callback, ignore
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.ledger import Tally
 from agentgraph.runs.archive import locked
-from agentgraph.runs.evaluate import entry_of
+from agentgraph.runs.evaluate import entry_of, leak_notes
 from agentgraph.runs.files import write_text
 from agentgraph.runs.folder import TRIAL, read_manifest
 from agentgraph.runs.setup import Setup
@@ -57,6 +57,7 @@ class TrialPlan:
         entry = entry_of(self.setup, self.tasks)
         async with self.setup.calling(store) as caller:
             result = await trial(self._lab(caller), self.tasks, entry, self.attacks, self.sweep, on_event)
+        result.notes[:0] = leak_notes(self.setup, self.tasks)
         return result, caller.ledger
 
 

@@ -35,7 +35,7 @@ async def test_every_baseline_stands_beside_the_team():
     assert result["accurate-voters"].edges == ["a -> decision", "b -> decision"]
     assert result["complete"].calls == 4
     assert "clearly ahead of your own graph (0.0%)" in result.verdict
-    assert "within noise of the best agent alone" in result.verdict
+    assert "the same as the best agent alone" in result.verdict
     assert len(result.transcripts) == 50
     assert Evaluation.model_validate_json(result.model_dump_json()) == result
 

@@ -12,12 +12,14 @@ DRAWS = 2000
 def scores(kind, draw, tasks, mean):
     if kind == "binary":
         return draw.random(tasks) < mean
+    if kind == "skewed":  # as when an attack costs a steady share of what a good team gets right
+        return (draw.random(tasks) < 0.94) * mean / 0.94
     ease = draw.beta(2 * mean, 2 * (1 - mean), tasks)
     return ease if kind == "graded" else draw.random((tasks, 12)) < ease[:, None]
 
 
-@pytest.mark.parametrize("kind", ["binary", "graded", "clustered"])
-@pytest.mark.parametrize(("tasks", "mean"), [(40, 0.6), (200, 0.9)])
+@pytest.mark.parametrize("kind", ["binary", "graded", "clustered", "skewed"])
+@pytest.mark.parametrize(("tasks", "mean"), [(50, 0.6), (200, 0.9)])
 def test_intervals_cover_the_truth_93_to_97_percent_of_the_time(kind, tasks, mean):
     draw = np.random.default_rng(0)
     found = [stats.interval(scores(kind, draw, tasks, mean)) for _ in range(DRAWS)]
