@@ -88,5 +88,5 @@ def _show(report: "CrowdReport") -> None:
         if not gain.low <= 0 <= gain.high:
             verdict = "The team is better." if gain.value > 0 else "One model alone is better."
         show(
-            f"Against the best single model: {gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f}). {verdict}"
+            f"Against the best one alone: {gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f}). {verdict}"
         )

@@ -1,16 +1,17 @@
 """Diverse Fingerprint Ensemble (Cohen et al., "DFPE: A Diverse Fingerprint Ensemble", Algorithm 1)."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agentgraph.ensemble.arrays import Answers, Flags, Floats, Ints, shares
+from agentgraph.ensemble.arrays import Answers, Flags, Floats, Ints, shares, thinned
 from agentgraph.ensemble.voting import Ballots, Subjects, Vote, filled_accuracy, group
 from agentgraph.errors import InputError, unknown
 
 PRESETS = {"optimal": (0.05, 1e-4), "balanced": (0.5, 1e-3)}  # quantile, eps
+PILOT = 4
 
 
 class DFPE(Vote):
@@ -62,6 +63,27 @@ class DFPE(Vote):
         self.subject_weights_ = {name: weigh(np.flatnonzero(index == at)) for at, name in enumerate(names)}
         return self
 
+    def sample_replies(
+        self, embed_rows: Callable[[list[int]], NDArray[Any]], subjects: Sequence[str | None], most: int
+    ) -> dict[int, NDArray[Any]]:
+        """`embeddings` for `fit`, from at most `most` rows per subject, since embedding is slow.
+
+        `embed_rows` returns (rows, models, dimensions). Distances between fingerprints fall about as 1/rows
+        at the fastest, so where a few rows leave every model far outside eps, the rest are not embedded.
+        """
+        from sklearn.metrics.pairwise import cosine_distances
+
+        found: dict[int, NDArray[Any]] = {}
+        _, index = group(subjects, len(subjects))
+        for at in np.unique(index):
+            rows = thinned(np.flatnonzero(index == at).tolist(), most)
+            pilot = thinned(rows, PILOT)
+            found.update(zip(pilot, replies := embed_rows(pilot), strict=True))
+            distances = cosine_distances(replies.mean(0)) + 2 * np.eye(replies.shape[1])
+            if pilot != rows and distances.min() * len(pilot) / len(rows) < 2 * self.eps:
+                found.update(zip(rows, embed_rows(rows), strict=True))
+        return found
+
     def _cluster(self, fingerprints: Floats) -> Ints:
         from sklearn.cluster import DBSCAN
 
@@ -74,10 +96,3 @@ class DFPE(Vote):
         weights = np.zeros(len(accuracy))
         weights[chosen] = np.exp(self.gamma * (accuracy[chosen] - accuracy.max()))
         return shares(weights)
-
-
-def fingerprint_rows(subjects: Subjects, tasks: int, most: int) -> list[int]:
-    """Up to `most` rows per subject, evenly spaced. Embedding replies is nearly all of DFPE's cost."""
-    _, index = group(subjects, tasks)
-    shards = (np.flatnonzero(index == at) for at in np.unique(index))
-    return [row for rows in shards for row in rows[:: -(-len(rows) // most)].tolist()] if most else []

@@ -39,7 +39,7 @@ class EulerFilters:
 
     def weights(self, present: Flags) -> Floats:
         weights = (self.trust @ self.beliefs) * present
-        return shares(weights if weights.any() else present * 1.0)
+        return shares(weights if weights.any() else present.astype(float))
 
     def update(self, forecasts: Floats, present: Flags, target: float) -> None:
         f = np.where(present, forecasts, self.weights(present) @ forecasts)

@@ -80,7 +80,7 @@ class MoEF:
         (values, present), known = self._read(rows), self._read_targets(targets)
         if len(values) != len(known) or delay < 0:
             raise InputError("A gate needs as many targets as rows, and a delay of 0 or more.")
-        spoke = present.any(1).tolist()
+        spoke = present.sum(1).tolist()
         trace = Trace([None] * len(values), np.zeros(present.shape))
         delay = min(delay, len(values))
         for step in range(len(values) + delay):

@@ -46,7 +46,7 @@ class ReliabilityFilters:
     def weights(self, present: Flags) -> Floats:
         """An expert no better than chance has no weight, unless only such experts are present."""
         weights = self.trust @ shares(self.voices * present)
-        return shares(weights if weights.any() else present * 1.0)
+        return shares(weights if weights.any() else present.astype(float))
 
     def update(self, votes: Floats, present: Flags, classes: int) -> None:
         """`votes` is (experts, candidates), one-hot, with the true label in column 0."""

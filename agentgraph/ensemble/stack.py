@@ -64,7 +64,7 @@ def _most_probable(ballots: Ballots, right: Flags, subject: Ints, skill: Floats,
     models, rows = ballots.models, subject.max() + 2
     cell = subject[ballots.task] % rows * models + ballots.model
     is_gold = ballots.support(right[ballots.task, ballots.model].astype(float)) > 0
-    winnable = right.any(1)[ballots.owner]  # no weights can mend a task that every model missed
+    winnable = right.sum(1)[ballots.owner] > 0  # no weights can mend a task that every model missed
     trend = np.stack([np.ones(models), skill])
     line = np.array([1.0, 1.0]) / np.sqrt(models)
     spread = np.append(np.full(rows - 1, SUBJECT_SPREAD), SPREAD)[:, None]

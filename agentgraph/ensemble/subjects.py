@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from agentgraph.ensemble.arrays import Floats, Ints
+from agentgraph.ensemble.arrays import Floats, Ints, thinned
 
 OTHER = "other"
 MOST_QUESTIONS = 2000  # clustering is quadratic, so larger sets are thinned
@@ -27,7 +27,7 @@ class PseudoSubjects:
 
     def fit(self, embeddings: ArrayLike) -> Self:
         points = _unit(embeddings)
-        points = points[:: len(points) // MOST_QUESTIONS + 1]
+        points = points[thinned(range(len(points)), MOST_QUESTIONS)]
         if len(points) < max(2 * self.min_size, NEIGHBOURS):
             self.cores_, self.topics_ = points[:0], self.topics_[:0]
             return self

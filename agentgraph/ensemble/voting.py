@@ -117,7 +117,7 @@ class Vote:
     ) -> list[Any]:
         """An answer per task, or None. With `ids`, a tie falls the same way wherever its task stands."""
         tied = self._leaders(answers, subjects)
-        keys = range(len(tied)) if ids is None else ids
+        keys: Sequence[str | int] = range(len(tied)) if ids is None else ids
         return [draw(leaders, self.seed, key) for leaders, key in zip(tied, keys, strict=True)]
 
     def credit(self, answers: Answers, gold: Sequence[Hashable], subjects: Subjects = None) -> Floats:

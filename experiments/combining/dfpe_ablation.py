@@ -14,7 +14,8 @@ import pandas as pd
 from common import read_panel
 from matplotlib.figure import Figure
 
-from agentgraph.ensemble.dfpe import DFPE, fingerprint_rows
+from agentgraph.ensemble.arrays import thinned
+from agentgraph.ensemble.dfpe import DFPE
 from agentgraph.ensemble.subjects import PseudoSubjects
 from agentgraph.llm.embeddings import embed
 from agentgraph.stats import paired
@@ -46,7 +47,8 @@ def main() -> None:
     models, fit = tiers[options.tier], tasks.index % 10 == 0
     answers, gold, given = (part.to_numpy(object) for part in (panel[models], tasks.answer, tasks.subject))
 
-    rows = fingerprint_rows(given[fit], fit.sum(), options.fingerprint_tasks)
+    shards = (np.flatnonzero(given[fit] == subject).tolist() for subject in sorted(set(given)))
+    rows = [row for shard in shards for row in thinned(shard, options.fingerprint_tasks)]
     replies = pd.read_parquet(options.folder / "responses.parquet").set_index(["task_id", "model"]).text
     texts = replies[pd.MultiIndex.from_product([tasks.id[fit].iloc[rows], models])].fillna("").tolist()
     embeddings = dict(zip(rows, embed(texts).reshape(len(rows), len(models), -1), strict=True))

@@ -171,6 +171,10 @@ def test_ensemble_reads_an_option_however_it_is_named(ensemble, first, second, o
 
 
 def test_ensemble_compares_numbers_by_value(ensemble):
+    tasks, doubtful = "id,question,answer\n1,Sum?,7\n2,Cost?,\n", '2,a,"1,200"\n'
+    with pytest.raises(InputError, match=r"could be 1200 or 1\.2"):
+        ensemble(tasks, doubtful)
+    assert ensemble(tasks, doubtful, "--method vote --set tasks.decimal=comma") == {"2": "1.2"}
     responses = '1,a,7\n2,a,"1,200.50"\n2,b,1200.5\n2,c,3\n3,a,no idea\n'
     assert ensemble("id,question,answer\n1,Sum?,7\n2,Cost?,\n3,Why?,\n", responses) == {
         "2": "1200.5",

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentgraph.ensemble.dfpe import DFPE, fingerprint_rows
+from agentgraph.ensemble.dfpe import DFPE
 from agentgraph.ensemble.stack import Stack
 from agentgraph.ensemble.subjects import PseudoSubjects
 from agentgraph.ensemble.voting import Ballots, Vote, heaviest
@@ -130,5 +130,7 @@ def test_pseudo_subjects_find_dense_regions_and_survive_json():
     assert PseudoSubjects().fit(questions[:5]).predict(centres[:1]) == ["other"]
 
 
-def test_fingerprints_use_a_bounded_sample_of_each_subject():
-    assert fingerprint_rows(["a"] * 9 + ["b"] * 2, 11, 3) == [0, 3, 6, 9, 10]
+def test_more_replies_are_embedded_only_where_models_might_merge():
+    replies = np.array([np.eye(2)] * 40 + [np.ones((2, 2))] * 40)
+    found = DFPE().sample_replies(lambda rows: replies[rows], ["apart"] * 40 + ["alike"] * 40, most=20)
+    assert sorted(found) == [0, 10, 20, 30, *range(40, 80, 2)]

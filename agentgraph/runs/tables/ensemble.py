@@ -41,7 +41,7 @@ def combine(
                 f"{settings.kind} needs tasks that have an answer and responses. Use --method vote."
             )
         texts = None if responses.texts is None else responses.texts[train]
-        fitting = [tasks[row] for row in train]
+        fitting = [tasks[row] for row in train.tolist()]
         vote, topics = fit_vote(
             settings, fitting, responses.answers[train], responses.asked[train], texts, seed
         )

@@ -112,7 +112,9 @@ class _Reader:
                 cell for task, cell in posed if task.kind == "number" and cell in typed
             ):
                 marks.add(cell or "", str(table.path), table.source.doubtful)
-        self._mark = format.decimal or marks.mark('Set tasks.decimal to "." or ",".')
+        self._mark: numerals.Mark = (
+            "," if format.decimal == "comma" else marks.mark("Set tasks.decimal to point or comma.")
+        )
 
     def read(self, task: Task, cell: str | None) -> str | None:
         if cell is None:

@@ -1,12 +1,14 @@
 """Fits DFPE or stack to labelled tasks, embedding what DFPE needs. Nodes and tables share it."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agentgraph.ensemble.arrays import Answers, Flags
-from agentgraph.ensemble.dfpe import DFPE, fingerprint_rows
+from agentgraph.ensemble.arrays import Answers, Flags, thinned
+from agentgraph.ensemble.dfpe import DFPE
 from agentgraph.ensemble.stack import Stack
 from agentgraph.ensemble.subjects import MOST_QUESTIONS, PseudoSubjects
 from agentgraph.ensemble.voting import Vote
@@ -39,18 +41,21 @@ def fit_vote(
         ), None
     topics = _topics(tasks, settings) if settings.pseudo_subjects else None
     subjects = subjects_of(tasks, topics, settings)
-    embeddings = None
-    if texts is not None and (rows := fingerprint_rows(subjects, len(tasks), settings.fingerprint_tasks)):
-        replies = np.asarray(texts, dtype=object)[rows]
-        if (written := replies.astype(bool)).any():
-            vectors = _embed(replies[written].tolist(), settings)
-            table = np.zeros((*replies.shape, vectors.shape[1]), dtype=vectors.dtype)
-            table[written] = vectors
-            embeddings = dict(zip(rows, table, strict=True))
     vote = DFPE(
         settings.preset, quantile=settings.quantile, eps=settings.eps, gamma=settings.gamma, seed=seed
     )
+    embeddings = None
+    if texts is not None and settings.fingerprint_tasks:
+        embed_rows = partial(_embed_replies, np.asarray(texts, dtype=object), settings)
+        embeddings = vote.sample_replies(embed_rows, subjects, settings.fingerprint_tasks)
     return vote.fit(answers, gold, subjects, embeddings=embeddings, asked=asked), topics
+
+
+def _embed_replies(texts: NDArray[Any], settings: DfpeSettings, rows: list[int]) -> NDArray[np.float32]:
+    """(rows, models, dimensions), with zeros where there is no reply."""
+    replies = texts[rows]
+    vectors = _embed([reply or "" for reply in replies.ravel()], settings).reshape(*replies.shape, -1)
+    return vectors * replies.astype(bool)[..., None]
 
 
 def _embed(texts: Sequence[str], settings: DfpeSettings) -> NDArray[np.float32]:
@@ -61,5 +66,5 @@ def _topics(tasks: Sequence[Task], settings: DfpeSettings) -> PseudoSubjects | N
     topics = PseudoSubjects()
     if any(task.subject for task in tasks) or len(tasks) < 2 * topics.min_size:
         return None
-    sample = tasks[:: len(tasks) // MOST_QUESTIONS + 1]
+    sample = thinned(tasks, MOST_QUESTIONS)
     return topics if topics.fit(_embed([task.question for task in sample], settings)).topics_.size else None
