@@ -55,7 +55,7 @@ def train(
         show()
         show_evaluation(results.evaluation)
     show()
-    show("Spent in this folder so far:")
+    show("Spent in this folder so far:" if run.ledger else "No call was made.")
     for phase, tally in run.ledger.items():
         show(f"  {phase}: {spending([tally])}")
     show(f"Report: {report}")

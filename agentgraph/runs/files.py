@@ -10,6 +10,8 @@ from pathlib import Path
 
 from agentgraph.errors import InputError, RunError
 
+MANIFEST = "run.json"  # marks a run folder
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
@@ -26,6 +28,9 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which takes `path`'s place only if the block ends well."""
+    if path.is_symlink() and path.with_name(MANIFEST).exists():
+        with writing(path):  # a run folder may be someone else's, and its links could lead anywhere
+            path.unlink()
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     if path.exists() and not path.is_file():  # a pipe or a device must be written to, not replaced

@@ -15,6 +15,7 @@ from agentgraph.errors import AgentGraphError, InputError, RunError
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Tally
 from agentgraph.runs.config import Config
+from agentgraph.runs.files import MANIFEST
 from agentgraph.runs.source import Source
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from agentgraph.training.findings import Findings
 
 FORMAT = 1
-MANIFEST, CONFIG, GRAPH, WEIGHTS = "run.json", "config.yaml", "graph.json", "weights.safetensors"
+CONFIG, GRAPH, WEIGHTS = "config.yaml", "graph.json", "weights.safetensors"
 LEARNERS, RESULTS, LEDGER, STORE = "learners.json", "results.json", "ledger.json", "calls.sqlite"
 TRAINED_ON, TRIAL, REPORT, FILES, EARLIER = "trained-on.txt", "trial.json", "report.html", "files", "earlier"
 NAMES = (MANIFEST, CONFIG, GRAPH, WEIGHTS, LEARNERS, RESULTS, LEDGER, STORE, TRAINED_ON, TRIAL, REPORT, FILES)

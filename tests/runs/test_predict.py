@@ -58,6 +58,13 @@ def test_answers_never_land_on_an_input(project, out):
     assert {file: file.read_bytes() for file in Path().iterdir()} == before
 
 
+def test_an_existing_output_keeps_its_link_and_its_permissions(project):
+    Path("private.jsonl").touch(0o600)
+    Path("latest.jsonl").symlink_to("private.jsonl")
+    project("predict", "team.yaml", "test.jsonl", "--out", "latest.jsonl")
+    assert len(project.lines("private.jsonl")) == 40 and Path("private.jsonl").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_bad_last_row_is_found_before_any_call(project, endpoint):
     server = project.use(endpoint(project.serve))
     Path("test.jsonl").write_text(Path("test.jsonl").read_text() + "{broken\n")

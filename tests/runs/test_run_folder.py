@@ -88,6 +88,19 @@ def test_approval_covers_only_the_code_that_was_approved(own_files, change):
     assert "--trust" in own_files("predict", "run", "test.jsonl", status=2).err
 
 
+def test_a_link_in_a_run_folder_is_never_written_through(project):
+    project.train("tasks.holdout=0")
+    Path("precious").write_text("mine")
+    for name, again in (
+        ("report.html", ["report", "run"]),
+        ("ledger.json", ["train", "team.yaml", "--out=run"]),
+    ):
+        Path("run", name).unlink()
+        Path("run", name).symlink_to("../precious")
+        project(*again)
+    assert Path("precious").read_text() == "mine"
+
+
 def test_a_key_goes_only_to_an_approved_endpoint(project, endpoint, stranger, monkeypatch):
     monkeypatch.setenv("MY_KEY", "secret")
     server = project.use(endpoint(project.serve), api_key_env="MY_KEY")

@@ -118,6 +118,7 @@ def test_eval_scores_a_configs_own_graph_under_its_threat(project):
         ("tasks.train=test.jsonl", "Every training task is also a test task"),
         ("train.budget={usd: 1}", "needs models.poor.price"),
         ("threat.seats=[di]", "threat"),
+        ("scorer=tests", "has no tests"),
     ],
 )
 def test_bad_input_is_refused_before_any_call(project, endpoint, setting, said):
