@@ -3,13 +3,14 @@
 import asyncio
 import os
 import random
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import count
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Self, cast
 
 from agentgraph.errors import AgentGraphError, LimitReached, RunError, unknown
+from agentgraph.llm.journal import Journal
 from agentgraph.llm.ledger import Spend, Tally, check_enforceable, usage, worst_case
 from agentgraph.llm.limit import Limit
 from agentgraph.llm.model import Model, Transient, call_key
@@ -41,18 +42,15 @@ class Caller:
         self.store = Store() if store is None else store
         self.limit = Limit(limit or Caps())
         check_enforceable(self.limit.caps, models, "limit")
-        self._saved: defaultdict[str, Tally] = defaultdict(Tally)
-        self._unsaved: defaultdict[str, Tally] = defaultdict(Tally)
+        self._journal = Journal(self.store)
         self._calls: dict[bytes, _Call] = {}
         self._slots: dict[str, asyncio.Semaphore] = {}
         self._drivers: set[asyncio.Task[Any]] = set()
-        # Overflows are not stored: they cost nothing to repeat, and a larger context mends them.
-        self._rejected: dict[bytes, Reply] = {}
 
     @property
     def ledger(self) -> dict[str, Tally]:
         """This caller's own spending by phase. `store.ledger()` adds that of earlier commands."""
-        return {phase: self._saved[phase] + self._unsaved[phase] for phase in self._saved | self._unsaved}
+        return self._journal.ledger()
 
     async def __aenter__(self) -> Self:
         return self
@@ -60,8 +58,9 @@ class Caller:
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         try:
             await self._land(None if isinstance(error, LimitReached) else GRACE)
-            if self._unsaved and not isinstance(error, RunError):
-                self._save()
+            if self._journal.unsaved:
+                with suppress(RunError):  # whatever mattered has raised it already
+                    self._journal.save()
         finally:
             self._slots.clear()
             for model in self.models.values():
@@ -141,25 +140,22 @@ class Caller:
             raise unknown("model", request.model, self.models)
         return call_key(model, request) if model.reuse else os.urandom(16)
 
-    def _recall(self, key: bytes) -> Reply | None:
-        return self.store.get(key) or self._rejected.get(key)
-
     def _recall_all(self, requests: list[Request], phase: str) -> list[Reply] | None:
         replies = []
         for request in requests:
-            if (reply := self._recall(self.key(request))) is None:
+            if (reply := self._journal.recall(self.key(request))) is None:
                 return None
             replies.append(reply)
-        self._unsaved[phase].reused += len(replies)
+        self._journal.unsaved[phase].reused += len(replies)
         return replies
 
     async def answer(
         self, asked: Sequence[tuple[bytes, Request]], phase: str, on_reply: Callable[[], None] | None = None
     ) -> list[Reply]:
         """Replies to requests, each given with its key. `on_reply` hears of each new one as it lands."""
-        found = [self._recall(key) or self._share(key, request, phase) for key, request in asked]
+        found = [self._journal.recall(key) or self._share(key, request, phase) for key, request in asked]
         calls = [(key, call) for (key, _), call in zip(asked, found, strict=True) if isinstance(call, _Call)]
-        self._unsaved[phase].reused += len(found) - len(calls)
+        self._journal.unsaved[phase].reused += len(found) - len(calls)
         for _, call in calls:
             call.waiters += 1
             if on_reply:
@@ -179,7 +175,7 @@ class Caller:
 
     def _share(self, key: bytes, request: Request, phase: str) -> _Call:
         if call := self._calls.get(key):
-            self._unsaved[phase].reused += 1
+            self._journal.unsaved[phase].reused += 1
             return call
         call = self._calls[key] = _Call()
         call.task = asyncio.create_task(self._persist(call, key, request, phase))
@@ -192,15 +188,16 @@ class Caller:
             slots = self._slots[request.model] = asyncio.Semaphore(self.models[request.model].max_concurrency)
         try:
             async with slots:
-                for attempt in count(1):
+                attempts = 0
+                while True:
                     try:
                         return await self._attempt(call, key, request, phase)
                     except Transient as fault:
-                        if attempt >= fault.attempts or not call.waiters:
-                            raise RunError(f"Model {request.model!r}: {fault} ({attempt} attempts)") from None
-                        backoff = min(FIRST_WAIT * GROWTH ** (attempt - 1), LONGEST_WAIT)
+                        backoff = min(FIRST_WAIT * GROWTH**attempts, LONGEST_WAIT)
+                        if (attempts := attempts + 1) >= fault.attempts or not call.waiters:
+                            message = f"Model {request.model!r} failed after {attempts} attempts: {fault}"
+                            raise RunError(message) from None
                         await asyncio.sleep(fault.wait + backoff * random.uniform(0.5, 1))
-            raise AssertionError("count() never ends")
         finally:
             if self._calls.get(key) is call:
                 del self._calls[key]
@@ -211,8 +208,7 @@ class Caller:
         cost = reserved = worst.at(model)
         await self.limit.reserve(reserved)
         try:
-            self._unsaved[phase].attempts += 1
-            self._save()  # also finds a full disk before any money is spent
+            self._journal.begin(phase)
             call.sent = True
             reply = await model.complete(request)
             cost = usage(reply, worst).at(model)
@@ -226,29 +222,8 @@ class Caller:
         finally:
             call.sent = False
             self.limit.settle(reserved, cost)
-        self._unsaved[phase] += Tally.of(reply, model)
-        return self._keep(key, reply, model)
-
-    def _keep(self, key: bytes, reply: Reply, model: Model) -> Reply:
-        if not reply.text.isascii():  # half of a surrogate pair is valid JSON, but no file can hold it
-            reply = replace(reply, text=reply.text.encode(errors="replace").decode())
-        if model.reuse and reply.failure in (None, "refused"):
-            reply = self.store.put(key, reply, self._unsaved)
-            self._mark_saved()
-            return reply
-        if model.reuse:
-            self._rejected[key] = reply
-        self._save()
-        return reply
-
-    def _save(self) -> None:
-        self.store.record(self._unsaved)
-        self._mark_saved()
-
-    def _mark_saved(self) -> None:
-        for phase, tally in self._unsaved.items():
-            self._saved[phase] += tally
-        self._unsaved.clear()
+        self._journal.unsaved[phase] += Tally.of(reply, model)
+        return self._journal.keep(key if model.reuse else None, reply)
 
 
 async def _next_result(window: deque[asyncio.Future[T]], failure: asyncio.Future[T]) -> T:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,7 +23,6 @@ from agentgraph.llm.settings import ModelSettings
 
 SMALL = 3e9  # parameters; below this a model does better scoring options than reasoning its way to one
 RELATIVE_CONTEXT = 2048  # tokens, for models such as T5 whose positions have no limit of their own
-CLOSE = 64  # roundings; a margin below this many could depend on the rest of the batch
 
 
 @dataclass(slots=True)
@@ -124,12 +124,7 @@ class Checkpoint:
         while undecided := [row for row in rows if len(row.options) > 1]:
             forks = [sorted({tokens[row.fork] for tokens in row.options.values()}) for row in undecided]
             for row, fork, logits in zip(undecided, forks, self._logits(undecided, forks), strict=True):
-                noise = row.gumbel(len(fork))
-                best, second = (logits + noise).topk(2).values
-                doubt = CLOSE * torch.finfo(self.model.dtype).eps
-                if not self.packed and len(undecided) > 1 and best - second < max(doubt, 1e-3):
-                    (logits,) = self._logits([row], [fork])
-                at, token = row.fork, fork[int((logits + noise).argmax())]
+                at, token = row.fork, fork[int((logits + row.gumbel(len(fork))).argmax())]
                 row.options = {index: tokens for index, tokens in row.options.items() if tokens[at] == token}
         for row in rows:
             ((index, tokens),) = row.options.items()
@@ -145,18 +140,22 @@ class Checkpoint:
         if self.packed:
             states, head = t5.last_states(self.model, prompts, replies), self.model.lm_head.weight
             return [(head[fork].float() * state).sum(1) for fork, state in zip(forks, states, strict=True)]
+        if self.device.type == "cpu" and len(rows) > 1:  # one prompt fills a CPU, and padding alters rounding
+            return [self._logits([row], [fork])[0] for row, fork in zip(rows, forks, strict=True)]
         if self.seq2seq:
-            decoded = self._pad(replies, left=False)["input_ids"]
-            logits = self.model(
-                **self._pad(prompts, left=False), decoder_input_ids=decoded, use_cache=False
-            ).logits
-            logits = logits[range(len(rows)), [len(reply) - 1 for reply in replies]]
+            inputs = self._pad(prompts, left=False)
+            inputs["decoder_input_ids"] = self._pad(replies, left=False)["input_ids"]
+            last = [len(reply) - 1 for reply in replies]
         else:
             inputs = self._pad([a + b for a, b in zip(prompts, replies, strict=True)], left=True)
-            positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
-            logits = self.model(**inputs, position_ids=positions, use_cache=False, logits_to_keep=1).logits[
-                :, -1
-            ]
+            inputs |= {
+                "position_ids": (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0),
+                "logits_to_keep": 1,
+            }
+            last = [-1] * len(rows)
+        exact = partial(_in_full_precision, sorted({token for fork in forks for token in fork}))
+        with self.model.get_output_embeddings().register_forward_hook(exact):
+            logits = self.model(**inputs, use_cache=False).logits[range(len(rows)), last]
         return [row[fork] for row, fork in zip(logits.float().cpu(), forks, strict=True)]
 
     def _write(self, rows: list[_Row], max_tokens: int, abandoned: Callable[[], bool]) -> None:
@@ -192,6 +191,15 @@ class Checkpoint:
             "input_ids": pad(tokens, self.ends[0]),
             "attention_mask": pad(list(map(torch.ones_like, tokens)), 0),
         }
+
+
+def _in_full_precision(tokens: list[int], head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+    """Recomputes a few logits. In bfloat16 they come in steps of up to 0.25, and ties go to option A."""
+    logits = logits.float()
+    logits[..., tokens] = inputs[0].float() @ head.weight[tokens].float().T
+    if head.bias is not None:
+        logits[..., tokens] += head.bias[tokens].float()
+    return logits
 
 
 def _device(name: str | None) -> torch.device:

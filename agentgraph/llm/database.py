@@ -9,6 +9,7 @@ from typing import Any, Self
 from agentgraph.errors import AgentGraphError, InputError, RunError
 
 APPLICATION = 0x41475248  # marks the file as ours
+ANYTHING = "SELECT 1 FROM sqlite_master LIMIT 1"
 
 
 class Database:
@@ -25,12 +26,13 @@ class Database:
             raise self._explain(error) from error
 
     def _prepare(self, version: int, schema: Sequence[str]) -> None:
-        with self.transaction() as db:
-            if not self.one("SELECT 1 FROM sqlite_master"):
-                for statement in schema:
-                    db.execute(statement)
-                db.execute(f"PRAGMA application_id = {APPLICATION}")
-                db.execute(f"PRAGMA user_version = {version}")
+        if not self.one(ANYTHING):
+            with self.transaction() as db:
+                if not self.one(ANYTHING):  # another process may have been quicker
+                    for statement in schema:
+                        db.execute(statement)
+                    db.execute(f"PRAGMA application_id = {APPLICATION}")
+                    db.execute(f"PRAGMA user_version = {version}")
         if self.one("SELECT * FROM pragma_application_id, pragma_user_version") != (APPLICATION, version):
             self.close()
             raise InputError(f"{self._name} was not written by this version of agentgraph. Use another file.")
@@ -40,8 +42,12 @@ class Database:
         self._db.execute("PRAGMA synchronous = NORMAL")
 
     def one(self, query: str, *values: object) -> Any:
+        rows = self.rows(query, *values)
+        return rows[0] if rows else None
+
+    def rows(self, query: str, *values: object) -> list[Any]:
         try:
-            return self._db.execute(query, values).fetchone()
+            return self._db.execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise self._explain(error) from error
 

@@ -4,6 +4,8 @@ import asyncio
 import inspect
 import traceback
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 from agentgraph.errors import AgentGraphError, RunError
 from agentgraph.llm.model import Model, Transient
@@ -12,6 +14,9 @@ from agentgraph.llm.settings import FREE
 from agentgraph.tasks.task import Task
 
 AgentFunction = Callable[[Task, Inbox], str | Awaitable[str]]
+
+# asyncio's own pool has only a few threads, and host name lookups wait in it too.
+_threads = ThreadPoolExecutor(256, "agentgraph-function")
 
 
 class FunctionModel(Model):
@@ -38,7 +43,9 @@ class FunctionModel(Model):
             if inspect.iscoroutinefunction(self.function):
                 text = self.function(task, request.inbox)
             else:
-                text = await asyncio.to_thread(self.function, task, request.inbox)
+                text = await asyncio.wrap_future(
+                    _threads.submit(copy_context().run, self.function, task, request.inbox)
+                )
             if inspect.isawaitable(text):
                 text = await text
         except (Transient, AgentGraphError):

@@ -77,7 +77,7 @@ def check_enforceable(caps: Caps, models: Mapping[str, Model], section: str) -> 
 class Tally:
     """One phase's line in the ledger. Tokens and dollars are those that providers reported."""
 
-    attempts: int = 0  # counted before sending, so that a killed process hides none
+    attempts: int = 0
     paid: int = 0  # attempts that brought a reply
     reused: int = 0  # requests answered by the store, or by an identical call in flight
     cut_off: int = 0

@@ -7,7 +7,7 @@ from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from agentgraph.llm.hub import fingerprint
@@ -36,10 +36,9 @@ class LocalModel(Model):
         self.settings = settings.model_copy(update={"name": name})
         self.price, self.max_tokens = settings.price or FREE, settings.max_tokens or MAX_TOKENS
         self.max_concurrency = settings.max_concurrency
-        weights = fingerprint(name)
         decoding = (self.max_tokens, settings.temperature or 0.0, settings.score_options, settings.dtype)
-        self._identity = f"{weights}{decoding}"
-        self._engine = _engines.setdefault((weights, settings.device, settings.dtype), Engine(self.settings))
+        self._identity = f"{fingerprint(name)}{decoding}"
+        self._engine = engine_for(self.settings)
 
     def identity(self, request: Request) -> str:
         return f"{self._identity}{request.options}"
@@ -70,6 +69,10 @@ class Engine:
         self._lock = threading.Lock()
         self._done: OrderedDict[Job, Reply] = OrderedDict()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy for another process leaves the weights behind."""
+        return engine_for, (self.settings,)
+
     @cached_property
     def checkpoint(self) -> "Checkpoint":
         from agentgraph.llm.checkpoint import Checkpoint
@@ -90,14 +93,14 @@ class Engine:
             asked = list(self._waiting)
         if not asked:
             return
+        batch = [job for job, _ in asked]
         try:
-            if not any(job in self._done for job, _ in asked):
-                checkpoint = self.checkpoint
-                batch = _batch([job for job, _ in asked], checkpoint.batch_characters)
-                replies = checkpoint.answer(batch, lambda: all(future.done() for _, future in asked))
+            if not any(job in self._done for job in batch):
+                batch = _batch(batch, self.checkpoint.batch_characters)
+                replies = self.checkpoint.answer(batch, lambda: all(future.done() for _, future in asked))
                 self._done.update(zip(batch, replies, strict=True))
         except Exception as error:
-            for _, future in asked:
+            for future in (future for job, future in asked if job in batch):
                 with suppress(InvalidStateError):
                     future.set_exception(error)
         for job, future in asked:
@@ -120,3 +123,10 @@ def _batch(jobs: list[Job], room: int) -> list[Job]:
 
 
 _engines: WeakValueDictionary[tuple[str, str | None, str | None], Engine] = WeakValueDictionary()
+
+
+def engine_for(settings: ModelSettings) -> Engine:
+    """Entries that name the same checkpoint share its weights."""
+    return _engines.setdefault(
+        (fingerprint(settings.name), settings.device, settings.dtype), Engine(settings)
+    )

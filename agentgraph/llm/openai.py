@@ -44,6 +44,10 @@ class OpenAIModel(Model):
         self._session: aiohttp.ClientSession | None = None
         self._reached = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy for another process leaves the key and the connections behind."""
+        return OpenAIModel, (self.settings,)
+
     def identity(self, request: Request) -> str:
         return self._identity
 

@@ -17,6 +17,10 @@ def make_model(settings: ModelSettings, base: Path = Path()) -> Model:
             from agentgraph.llm.openai import OpenAIModel
 
             return OpenAIModel(settings)
+        case "local" if settings.ray:
+            from agentgraph.llm.replicas import ReplicatedModel
+
+            return ReplicatedModel(settings, base)
         case "local":
             from agentgraph.llm.local import LocalModel
 

@@ -1,6 +1,5 @@
 """Every reply that was paid for, and the ledger. It holds no prompt, URL or key."""
 
-import sqlite3
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -26,28 +25,22 @@ class Store(Database):
 
     def get(self, key: bytes) -> Reply | None:
         row = self.one("SELECT * FROM replies WHERE key = ?", key)
-        return row and Reply(row[1], row[2], row[3], bool(row[4]), row[5])
+        return Reply(row[1], row[2], row[3], bool(row[4]), row[5]) if row else None
 
-    def put(self, key: bytes, reply: Reply, spent: Mapping[str, Tally]) -> Reply:
-        """Saves a reply and its cost together. If another process was first, returns that one's reply."""
-        row = (key, reply.text, reply.input_tokens, reply.output_tokens, reply.cut_off, reply.failure)
+    def write(self, replies: Mapping[bytes, Reply], spent: Mapping[str, Tally]) -> dict[bytes, Reply]:
+        """Saves replies and costs together. Returns the replies that another process had saved first."""
+        earlier = {}
         with self.transaction() as db:
-            first = db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?)", row).rowcount
-            _add(db, spent)
-        return reply if first else self.get(key) or reply
-
-    def record(self, spent: Mapping[str, Tally]) -> None:
-        with self.transaction() as db:
-            _add(db, spent)
+            for key, reply in replies.items():
+                row = (key, reply.text, reply.input_tokens, reply.output_tokens, reply.cut_off, reply.failure)
+                if not db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
+                    earlier[key] = self.get(key) or reply
+            db.executemany(ADD, [(phase, *counts(tally)) for phase, tally in spent.items()])
+        return earlier
 
     def ledger(self) -> dict[str, Tally]:
         """By phase, over every command that has used this store."""
-        with self.transaction() as db:
-            return {phase: Tally(*row) for phase, *row in db.execute("SELECT * FROM ledger ORDER BY rowid")}
+        return {phase: Tally(*row) for phase, *row in self.rows("SELECT * FROM ledger ORDER BY rowid")}
 
     def __len__(self) -> int:
         return int(self.one("SELECT count(*) FROM replies")[0])
-
-
-def _add(db: sqlite3.Connection, spent: Mapping[str, Tally]) -> None:
-    db.executemany(ADD, [(phase, *counts(tally)) for phase, tally in spent.items()])

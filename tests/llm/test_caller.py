@@ -107,7 +107,7 @@ def test_a_fault_that_lasts_stops_the_work_instead_of_becoming_an_answer():
         async def complete(self, request):
             raise Transient("busy", attempts=2)
 
-    with pytest.raises(RunError, match=r"'m': busy \(2 attempts\)"):
+    with pytest.raises(RunError, match="'m' failed after 2 attempts: busy"):
         drive(Down(), [ask("a")])
 
 
