@@ -66,7 +66,8 @@ def progress() -> Iterator[Callback]:
 
 def _detail(event: Event) -> str:
     count = f"{event.done:,.0f}" + (f"/{event.total:,.0f}" if event.total else "")
-    return ", ".join([f"{count} {event.unit}", *(f"{k} {v:.3g}" for k, v in event.metrics.items())])
+    metrics = [f"{v:,.0f} {k}" if v >= 100 else f"{v:.3g} {k}" for k, v in event.metrics.items() if v]
+    return ", ".join([f"{count} {event.unit}", *metrics])
 
 
 class _Log:

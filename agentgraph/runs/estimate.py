@@ -8,7 +8,6 @@ from pydantic import BaseModel, computed_field
 
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Spend, Usage
-from agentgraph.llm.model import Model
 from agentgraph.llm.settings import Caps
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
@@ -16,6 +15,7 @@ from agentgraph.team.agent import CHARACTERS_PER_TOKEN, Agent
 from agentgraph.team.executor import Slot, schedule
 
 TYPICAL_REPLY = 300  # tokens, unless a model's `max_tokens` is lower
+STATEMENT = 8  # tokens in which a local model names the option that it scored highest
 SAMPLE = 50  # tasks whose prompts are measured
 
 Size = int | Mapping[str, int] | Caps
@@ -100,7 +100,8 @@ def _turns(setup: Setup, topology: Topology) -> list[tuple[Agent, list[Slot]]]:
 def _typical_calls(setup: Setup, sample: Sequence[Task], topology: Topology) -> dict[str, Spend]:
     """One call to each model: its prompts as they will be written, and the replies that it reads."""
     agents = {name: node for name, node in setup.team.nodes.items() if isinstance(node, Agent)}
-    said = {name: _reply(setup.models[agent.model]) for name, agent in agents.items()}
+    reply = {name: _reply(setup, name, sample) for name in setup.models}
+    said = {name: reply[agent.model] for name, agent in agents.items()}
     prompt = {
         name: fmean([sum(len(text) for _, text in agent.request(task, ()).chat) for task in sample] or [0])
         / CHARACTERS_PER_TOKEN
@@ -112,10 +113,14 @@ def _typical_calls(setup: Setup, sample: Sequence[Task], topology: Topology) -> 
     otherwise = [fmean(prompt.values() or [0])]
     # A function reads and writes no tokens, which its cap of 0 says.
     return {
-        name: Usage(round(fmean(inputs[name] or otherwise)) * bool(_reply(model)), _reply(model)).at(model)
+        name: Usage(round(fmean(inputs[name] or otherwise)) * bool(reply[name]), reply[name]).at(model)
         for name, model in setup.models.items()
     }
 
 
-def _reply(model: Model) -> int:
-    return TYPICAL_REPLY if model.max_tokens is None else min(model.max_tokens, TYPICAL_REPLY)
+def _reply(setup: Setup, name: str, sample: Sequence[Task]) -> int:
+    entry, cap = setup.config.models.get(name), setup.models[name].max_tokens
+    scores = entry and entry.provider == "local" and entry.score_options is not False
+    if scores and all(task.choices or task.labels for task in sample):
+        return STATEMENT
+    return TYPICAL_REPLY if cap is None else min(cap, TYPICAL_REPLY)
