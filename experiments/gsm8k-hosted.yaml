@@ -10,6 +10,6 @@ team:
   - {name: di, role: checker, model: main}
 
 # For the published files, --set tasks.train=train.jsonl --set tasks.test=test.jsonl.
-tasks: {train: "hf:openai/gsm8k:main:train[:1000]", test: "hf:openai/gsm8k:main:test[:300]"}
+tasks: {train: "hf:openai/gsm8k:main:train[:1000]", test: "hf:openai/gsm8k:main:test[:300]", kind: number}
 
 limit: {calls: 20000, usd: 10}

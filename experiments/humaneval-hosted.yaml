@@ -13,7 +13,7 @@ decision: {kind: agent, name: di}  # programs are too varied to vote on
 topology: [pat -> ada, pat -> bo, ada -> cy, bo -> cy, ada -> di, bo -> di, cy -> di]
 
 # For the published file, --set tasks.train=HumanEval.jsonl.gz.
-tasks: {train: "hf:openai/openai_humaneval:test", holdout: 0.5}
+tasks: {train: "hf:openai/openai_humaneval:test", holdout: 0.5, kind: free}
 scorer: tests  # runs the code in a sandbox, which needs bubblewrap
 
 limit: {calls: 20000, usd: 10}

@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from aiohttp import web
 
+pytest_plugins = ["fixtures_outputs"]
+
 
 class Endpoint:
     """A real OpenAI-compatible server on loopback, in a thread of its own.

@@ -21,15 +21,19 @@ def export(
 ) -> None:
     """Write a team's graph for another tool."""
     from agentgraph.outputs import export as exporting
-    from agentgraph.runs import folder
     from agentgraph.runs.files import refuse_overwrite, write_text
+    from agentgraph.runs.folder import NAMES, Run
 
+    opened = exporting.opened(team)
     by_suffix = {suffix: name for name, suffix in exporting.FORMATS.items()}
     format = format or by_suffix.get(out.suffix.lower() if out else "", "json")
-    text = exporting.export(team, format, fixed=fixed, trust=trust)
+    text = exporting.export(opened, format, fixed=fixed, trust=trust)
     if out is None:
         sys.stdout.write(text)
         return
-    refuse_overwrite(out, team, *(Path(team) / name for name in folder.NAMES))
+    if isinstance(opened, Run):
+        refuse_overwrite(out, *(opened.path / name for name in NAMES))
+    else:
+        opened.check_output(out)
     write_text(out, text)
     say(f"Wrote {out}")

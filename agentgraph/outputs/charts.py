@@ -48,7 +48,6 @@ class Axis:
 
 def chart(series: Sequence[Series], x_label: str, y_label: str) -> Markup:
     """The chart and its legend, or nothing if there is no point to draw."""
-    series = [one for one in series if one.points]
     if not (points := [point for one in series for point in one.points]):
         return Markup()
     across = Axis([0, *(point.x for point in points)], 1)
@@ -66,7 +65,7 @@ def chart(series: Sequence[Series], x_label: str, y_label: str) -> Markup:
         shapes.append(_tag("path", class_="grid", d=f"M{LEFT} {y(tick)}H{WIDTH - RIGHT}"))
         shapes.append(_label(LEFT - 7, y(tick) + 4, f"{tick:.0%}", "end"))
     legend = []
-    for index, one in reversed(list(enumerate(series))):  # the first is drawn on top
+    for index, one in reversed([pair for pair in enumerate(series) if pair[1].points]):  # the first on top
         colour = COLOURS[index % len(COLOURS)]
         dashes = {"stroke_dasharray": "5 4"} if index >= len(COLOURS) else {}
         if one.joined:

@@ -10,19 +10,24 @@ from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.outputs.members import members
 from agentgraph.runs.config import Config
 from agentgraph.runs.folder import Run, read_manifest
-from agentgraph.runs.setup import TeamLike, open_team
+from agentgraph.runs.setup import Setup, TeamLike, open_team
 
 FORMATS = {"json": ".json", "graphml": ".graphml", "mermaid": ".mmd", "svg": ".svg", "langgraph": ".py"}
+
+
+def opened(team: TeamLike) -> Run | Setup:
+    """A run folder is only read, so that none of its Python runs."""
+    if isinstance(team, str | Path) and read_manifest(Path(team).expanduser()):
+        return Run(team)
+    return team if isinstance(team, Run) else open_team(team)
 
 
 def export(team: TeamLike, format: str, *, fixed: bool = False, trust: bool = False) -> str:
     """The text of the export. Only `langgraph` loads a run folder's Python, and so may need `trust`."""
     if (format := format.lower()) not in FORMATS:
         raise unknown("format", format, FORMATS)
-    if isinstance(team, str | Path) and read_manifest(Path(team).expanduser()):
-        team = Run(team)
-    opened = team if isinstance(team, Run) else open_team(team)
-    if opened.conditioned and not fixed:
+    team = opened(team)
+    if team.conditioned and not fixed:
         raise InputError(
             f"This team has a graph per task, and {format} holds one graph. "
             "Pass --fixed to export its best fixed graph, or use `agentgraph serve`."
@@ -30,9 +35,9 @@ def export(team: TeamLike, format: str, *, fixed: bool = False, trust: bool = Fa
     if format == "langgraph":
         from agentgraph.outputs.langgraph_source import source
 
-        return source(open_team(opened, trust=trust))
+        return source(open_team(team, trust=trust))
     writer = {"json": _node_link, "graphml": _graphml, "mermaid": _mermaid, "svg": _svg}[format]
-    return writer(opened.topology, opened.config) + "\n"
+    return writer(team.topology, team.config) + "\n"
 
 
 def _network(topology: Topology, config: Config) -> Any:

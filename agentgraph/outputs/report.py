@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from agentgraph.evaluation.results import Conversation, Row, Said, Trial
 from agentgraph.evaluation.settings import LABELS
+from agentgraph.evaluation.verdicts import plural
 from agentgraph.graph.drawing import draw
 from agentgraph.graph.topology import Edge, Topology
 from agentgraph.llm.ledger import Spend, Tally
@@ -166,6 +167,7 @@ def _template() -> Template:
         "number": "{:,.0f}".format,
         "label": lambda name: LABELS.get(name, name),
         "arrows": lambda edge: edge.replace("->", "→").replace("~>", "⇢"),
+        "plural": plural,
         "stem": lambda reference: Path(reference).stem,
         "edges_into": _edges_into,
         "outcome": _outcome,

@@ -14,9 +14,8 @@ from agentgraph.runs.setup import Setup
 class _Forgetful(Store):
     """Keeps the ledger and no reply, so that it never grows."""
 
-    def put(self, key: bytes, reply: Reply, spent: Mapping[str, Tally]) -> Reply:
-        self.record(spent)
-        return reply
+    def write(self, replies: Mapping[bytes, Reply], spent: Mapping[str, Tally]) -> dict[bytes, Reply]:
+        return super().write({}, spent)
 
 
 @asynccontextmanager
