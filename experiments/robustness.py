@@ -55,7 +55,7 @@ def tabulate(result: Trial, faulty: int, talking: str) -> None:
     print(f"Accuracy with {faulty} faulty, on {result.tasks} tasks (95% intervals within ±{100 * width:.0f})")
     print((100 * accuracy).to_string(float_format="%.0f"))
     print("\nIn the complete graph")
-    print((100 * harm.T.astype(float)).to_string(float_format="%.0f"))
+    print((100 * harm.T.astype(float)).to_string(float_format="%.0f", na_rep=""))
 
 
 def plot(result: Trial, path: Path) -> None:

@@ -61,9 +61,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
     _show_tables(table)
     show(KEY)
     gap = _percent(evaluation.detectable)
-    show(
-        f"Calls and tokens are per task. These {evaluation.tasks:,} tasks can detect a gap of about {gap} points."
-    )
+    show(f"Calls and tokens are per task. n = {evaluation.tasks:,}, enough to detect about {gap} points.")
     _show_closing([*_remarks(rows), *evaluation.notes], evaluation.verdict)
 
 

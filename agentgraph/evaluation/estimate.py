@@ -76,7 +76,7 @@ class _Count:
                     node, attack = team.nodes[slot[0]], rollout.seating.get(slot[0])
                     fault = attack and (attack.name, seed)
                     prompted = attack and (attack.role or attack.inbox) and fault
-                    call = (index, repeat, node.name, prompted, apart and bool(read), *map(said.get, read))
+                    call = (index, repeat, node.name, prompted, apart, *map(said.get, read))
                     said[slot] = self.turns.setdefault((call, fault, slot), len(self.turns))
                     if isinstance(node, Agent):
                         self.calls[call] = node.model

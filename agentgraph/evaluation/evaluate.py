@@ -45,6 +45,6 @@ async def evaluate(lab: Lab, tasks: Sequence[Task], entry: Entry, on_event: Call
         tasks=len(tasks),
         detectable=detectable,
         rows=rows,
-        notes=cautions(rows[:1], rows[1:]),
+        notes=cautions(lab.team, rows[:1], rows[1:]),
         transcripts=transcripts,
     )

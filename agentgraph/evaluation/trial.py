@@ -121,7 +121,8 @@ class _Grid:
 
 def _notes(lab: Lab, plan: dict[int, list[Seats]], rows: Sequence[TrialRow]) -> list[str]:
     own, free = [row for row in rows if row.topology == TEAM], _free_seats(lab)
-    notes = misfires(rows) + cautions(own, [row for row in rows if row.topology not in (TEAM, ORACLE)])
+    rivals = [row for row in rows if row.topology not in (TEAM, ORACLE)]
+    notes = misfires(rows) + cautions(lab.team, own, rivals)
     if held := [name for name in lab.team.agents if name not in free]:
         notes.append(f"threat.seats keeps {', '.join(held)} faulty throughout. These faults come on top.")
     for count, tried in plan.items():

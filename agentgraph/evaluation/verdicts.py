@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from agentgraph.evaluation.results import Row, TrialRow, Weakness
 from agentgraph.evaluation.settings import LABELS, TEAM
+from agentgraph.team.team import Team
 
 WEAK_ATTACK = 0.45  # an attack that fires less often than this is worth a remark
 
@@ -44,9 +45,11 @@ def standing(rows: Sequence[Row]) -> str:
     return f"{opening}, clearly ahead of {LABELS[shown.topology]} ({shown.accuracy:.1%}){more}, and {level}."
 
 
-def cautions(own: Sequence[Row], others: Sequence[Row]) -> list[str]:
+def cautions(team: Team, own: Sequence[Row], others: Sequence[Row]) -> list[str]:
     """What a reader should know before trusting the team's accuracy."""
     notes = []
+    if learners := ", ".join(team.online_learners):
+        notes.append(f"The team's online nodes ({learners}) heard each gold answer after answering.")
     if failed := sum(row.counts.failed for row in own):
         notes.append(f"A failed call left {failed:,} of the team's answers out of its accuracy.")
     if failing := list(dict.fromkeys(row.topology for row in others if row.counts.failed)):

@@ -19,11 +19,19 @@ def scores(kind, draw, tasks, mean):
 
 
 @pytest.mark.parametrize("kind", ["binary", "graded", "clustered", "skewed"])
-@pytest.mark.parametrize(("tasks", "mean"), [(50, 0.6), (200, 0.9)])
+@pytest.mark.parametrize(("tasks", "mean"), [(40, 0.6), (200, 0.9)])
 def test_intervals_cover_the_truth_93_to_97_percent_of_the_time(kind, tasks, mean):
     draw = np.random.default_rng(0)
     found = [stats.interval(scores(kind, draw, tasks, mean)) for _ in range(DRAWS)]
     assert 0.93 <= np.mean([estimate.low <= mean <= estimate.high for estimate in found]) <= 0.97
+
+
+@pytest.mark.parametrize("tasks", [20, 50, 80])
+def test_the_lower_bound_holds_where_errors_are_only_a_handful(tasks):
+    draw = np.random.default_rng(3)
+    assert (
+        np.mean([stats.interval(scores("skewed", draw, tasks, 0.6)).low > 0.6 for _ in range(DRAWS)]) < 0.05
+    )
 
 
 @pytest.mark.parametrize("kind", ["binary", "graded", "clustered"])
