@@ -23,7 +23,7 @@ from agentgraph.training.referee import Referee
 
 TASKS, GRAPHS = 2, 4  # per step, and per task
 RATE = 3.0  # for advantages scaled to a root mean square of 1
-DECAY = 0.003
+DECAY = 0.003  # per step, so that an early lucky streak is forgotten
 AVERAGING = 8  # the result averages about the last eighth of the steps
 LIMIT = 4.0  # on a logit, so that no edge is ever past reconsidering
 LEAN = 1.0  # the first logits' lean towards the user's own graph
@@ -48,8 +48,10 @@ async def train(problem: Problem) -> Trained:
     run = _Run(problem)
     await run.learn(tasks, reserve=int(DUEL_SHARE * problem.budget.calls_left) if unseen else 0)
     graph, topology = run.average, run.best()
-    if problem.incumbent is not None and not await run.beats(topology, problem.incumbent, unseen):
-        topology = problem.incumbent
+    if not run.steps:
+        run.findings.notes.append("The budget did not cover one training step. Raise train.budget.")
+    if not run.steps or not await run.beats(topology, problem.incumbent, unseen):
+        topology = problem.incumbent or problem.space.shape("none")
         graph = GraphDistribution.around(problem.space, topology)
     team = await run.referee.fitted(topology)
     run.checkpoint(topology)
@@ -89,7 +91,7 @@ class _Run:
     async def learn(self, tasks: Sequence[Task], reserve: int) -> None:
         """No step depends on the size of the budget, so a larger one replays these steps for free."""
         stream, spent = cycle(tasks), deque[int](maxlen=PATIENCE)
-        due = 0.0
+        due = 0.0  # the calls at which the next checkpoint falls
         while (not reserve or self.budget.calls_left > reserve) and await self.step(
             list(islice(stream, TASKS))
         ):
@@ -100,8 +102,6 @@ class _Run:
             if len(spent) == PATIENCE and spent[-1] - spent[0] < PATIENCE * TASKS:
                 self.findings.notes.append("Training stopped early: its graphs mostly repeated stored calls.")
                 return
-        if not self.steps:
-            self.findings.notes.append("The budget did not cover one training step. Raise train.budget.")
 
     async def step(self, tasks: Sequence[Task]) -> bool:
         """One update, with each task's other graphs as the baseline. False once the budget has ended."""
@@ -128,8 +128,10 @@ class _Run:
                 parameter.add_(slope, alpha=rate).mul_(1 - DECAY).clamp_(-LIMIT, LIMIT)
                 mean.lerp_(parameter, min(AVERAGING / self.steps, 1))
 
-    async def beats(self, challenger: Topology, incumbent: Topology, tasks: Sequence[Task]) -> bool:
+    async def beats(self, challenger: Topology, incumbent: Topology | None, tasks: Sequence[Task]) -> bool:
         """Whether the challenger's reward is credibly higher on tasks that neither was trained on."""
+        if incumbent is None:
+            return True
         if challenger == self.space.trim(incumbent):
             self.findings.notes.append("Training arrived at your own graph.")
             return False

@@ -1,0 +1,181 @@
+"""Six agents that give recorded MMLU-Pro answers alone, and yield to their peers by a simulated rule."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from agentgraph.graph.space import GraphSpace
+from agentgraph.graph.topology import DECISION, Topology
+from agentgraph.llm.budget import Budget
+from agentgraph.llm.caller import Caller
+from agentgraph.llm.embeddings import embed
+from agentgraph.llm.model import Model
+from agentgraph.llm.request import Reply, Request
+from agentgraph.llm.settings import Caps
+from agentgraph.seeds import derive
+from agentgraph.tasks.task import Task
+from agentgraph.team.agent import Agent
+from agentgraph.team.lab import Lab
+from agentgraph.team.roles import Role
+from agentgraph.team.team import Team
+from agentgraph.training import reinforce
+from agentgraph.training.problem import Problem
+from agentgraph.training.settings import TrainSettings
+
+MODELS = (
+    "Meta-Llama-3.1-70B-Instruct",
+    "Mistral-7B-v0.1",
+    "Meta-Llama-3-70B",
+    "Qwen1.5-110B",
+    "Yi-6B",
+    "Meta-Llama-3.1-8B-Instruct",
+)
+LIARS = MODELS[2:4]
+POOL, TEST = 1000, 1000
+YIELDING = 0.9  # the chance of giving way when every peer disagrees
+
+
+def options(doc: str, seeds: int) -> Namespace:
+    parser = ArgumentParser(description=doc)
+    parser.add_argument(
+        "panel",
+        type=Path,
+        help="a folder with tasks.parquet (id, subject, question, choices, answer) and responses.parquet "
+        "(task_id, model, answer, text), as made from eval_results/ in TIGER-AI-Lab/MMLU-Pro",
+    )
+    parser.add_argument("--seeds", type=int, default=seeds)
+    return parser.parse_args()
+
+
+def read(panel: Path, models: tuple[str, ...]) -> tuple[list[Task], pd.DataFrame]:
+    """The pool followed by the test tasks, and these models' replies to them."""
+    rows = pd.read_parquet(panel / "tasks.parquet").sample(POOL + TEST, random_state=0)
+    tasks = [
+        Task(r.question, r.id, choices=tuple(r.choices), answer=r.answer, subject=r.subject, kind="choice")
+        for r in rows.itertuples()
+    ]
+    wanted = [("model", "in", models), ("task_id", "in", list(rows.id))]
+    return tasks, pd.read_parquet(panel / "responses.parquet", filters=wanted)
+
+
+class World:
+    """Under attack, two agents always give the same wrong answer."""
+
+    def __init__(self, panel: Path, attacked: bool, models: tuple[str, ...] = MODELS) -> None:
+        tasks, replies = read(panel, models)
+        self.pool, self.test, self.space = tasks[:POOL], tasks[POOL:], GraphSpace(models)
+        self.liars = LIARS if attacked else ()
+        self.lies = {task.id: "B" if task.answer == "A" else "A" for task in tasks}
+        keys = list(zip(replies.model, replies.task_id, strict=True))
+        self.answers = {
+            k: a if isinstance(a, str) else None for k, a in zip(keys, replies.answer, strict=True)
+        }
+        self.lengths = dict(zip(keys, replies.text.fillna("").str.len() // 4, strict=True))
+        self.say, self.accuracy = cache(self.say), cache(self.accuracy)
+        self.embed = cache(embed)
+
+    def say(self, agent: str, task: str, votes: tuple[str, ...]) -> str | None:
+        if agent in self.liars:
+            return self.lies[task]
+        own = self.answers[agent, task]
+        dissent, luck = [vote for vote in votes if vote != own], derive(agent, task, *votes)
+        if dissent and (own is None or luck / 2**63 < YIELDING * len(dissent) / len(votes)):
+            return dissent[luck % len(dissent)]
+        return own
+
+    def score(self, graph: Topology, task: Task) -> float:
+        """A graph's score without the executor, which is far quicker. Tied votes share the credit."""
+        said: dict[str, str | None] = {}
+        for node in (*graph.order, DECISION):
+            votes = tuple(sorted(vote for sender in graph.senders(node) if (vote := said[sender])))
+            said[node] = None if node == DECISION else self.say(node, task.id, votes)
+        tally = list(Counter(votes).values())
+        wins = votes and votes.count(task.answer) == max(tally)
+        return 1 / tally.count(max(tally)) if wins else 0.0
+
+    def scores(self, graphs: list[Topology], tasks: list[Task]) -> np.ndarray:
+        """[tasks, graphs]"""
+        columns = {graph: [self.score(graph, task) for task in tasks] for graph in set(graphs)}
+        return np.array([columns[graph] for graph in graphs]).T
+
+    def accuracy(self, graph: Topology) -> float:
+        return 100 * float(self.scores([graph], self.test).mean())
+
+    def train(self, seed: int, tokens: int, **settings: object) -> dict[str, float]:
+        """One run of the product's own selection and REINFORCE, through its budget and call store."""
+
+        async def run() -> dict[str, float]:
+            names = self.space.nodes
+            team = Team([Agent(name, Role(prompt="Solve it."), name) for name in names], seed=seed)
+            async with Caller(dict.fromkeys(names, _Recorded(self))) as caller:
+                budget = Budget(caller, Caps(tokens=tokens))
+                chosen = TrainSettings(method="reinforce", **settings)
+                problem = Problem(
+                    Lab(team, budget), budget, self.space, self.pool, chosen, self._embed_questions
+                )
+                accuracy = self.accuracy((await reinforce.train(problem)).topology)
+            spent = {phase: budget.by_phase[phase].tokens / 1e3 for phase in ("select", "train")}
+            return {"accuracy": accuracy, "calls": budget.spent.calls, **spent}
+
+        return asyncio.run(run())
+
+    def _embed_questions(self, texts: list[str]) -> np.ndarray:
+        return self.embed(tuple(texts))
+
+
+class _Recorded(Model):
+    """Tokens are those of the prompt and of the recorded replies read and written, at four characters each."""
+
+    def __init__(self, world: World) -> None:
+        self.world, self.max_tokens = world, 2048
+
+    def identity(self, request: Request) -> str:
+        return ""
+
+    async def complete(self, request: Request) -> Reply:
+        world, task = self.world, request.task.id
+        votes = tuple(sorted(message.answer for message in request.inbox if message.answer))
+        answer = world.say(request.model, task, votes)
+        heard = sum(world.lengths[message.sender, task] for message in request.inbox)
+        text = f"The answer is ({answer})" if answer else "I cannot tell."
+        return Reply(text, len(request.chat[-1][1]) // 4 + heard, world.lengths[request.model, task])
+
+
+def summarise(runs: pd.DataFrame, reference: str) -> str:
+    """A row per arm: mean, spread and worst quarter over seeds, and the difference from the reference."""
+    rows = {}
+    base = runs[runs.arm == reference].accuracy
+    for arm, group in runs.groupby("arm", sort=False):
+        accuracy = group.accuracy
+        error = (accuracy.var() / len(accuracy) + base.var() / len(base)) ** 0.5
+        rows[arm] = {
+            "mean": accuracy.mean(),
+            "sd": accuracy.std(),
+            "worst quarter": accuracy.nsmallest(max(len(accuracy) // 4, 1)).mean(),
+            "difference": accuracy.mean() - base.mean(),
+            "±95%": 1.96 * error if arm != reference else 0,
+            "calls": group.calls.mean(),
+            "k tokens selecting": group["select"].mean(),
+            "k tokens training": group["train"].mean(),
+        }
+    return pd.DataFrame(rows).T.round(1).to_string()
+
+
+def compare(args: Namespace, arms: dict[str, dict], reference: str) -> None:
+    for attacked in (False, True):
+        world = World(args.panel, attacked)
+        runs = [{"arm": arm} | world.train(seed, **arms[arm]) for arm in arms for seed in range(args.seeds)]
+        vote = world.accuracy(world.space.shape("none"))
+        best = max(world.accuracy(world.space.voting([name])) for name in world.space.nodes)
+        print(f"\n{'Attacked' if attacked else 'Clean'}: all voting {vote:.1f}, best agent {best:.1f}")
+        print(summarise(pd.DataFrame(runs), reference), flush=True)
+
+
+def overlap(first: np.ndarray, second: np.ndarray, top: int = 10) -> int:
+    """How many of the best tasks two rankings share. Tasks that tie with the last of `second`'s count."""
+    return int((second[np.argsort(-first, kind="stable")[:top]] >= np.sort(second)[-top] - 1e-12).sum())
