@@ -15,11 +15,9 @@ from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.training.planner.appraisal import Appraiser
 from agentgraph.training.planner.behaviour import Behaviour
 from agentgraph.training.planner.chains import CHAINS
-from agentgraph.training.planner.evidence import RIGHT, Evidence, Hearing
+from agentgraph.training.planner.evidence import RIGHT, Hearing
+from agentgraph.training.planner.hearings import cost, proposals, screening
 
-MOST_HEARINGS = 2  # of one listener on one task, since more would mostly repeat them
-INBOX_SIZES = (1, 1, 2, 2, 3, 4, 6, 12)
-FEWEST_PROPOSALS = 40  # for each listener
 NOISE_FLOOR = 0.03
 CHEAPEST = 0.1  # calls, as counted for a scripted attack
 
@@ -51,7 +49,11 @@ def plan(
 ) -> Plan:
     """The calls that should remove the most regret, from a pool of this many tasks."""
     evidence, cast = behaviour.evidence, behaviour.evidence.cast
-    hearings = _proposals(evidence, draw)
+    hearings = proposals(evidence, draw)
+    due, screened = screening(evidence, hearings)
+    taken = {hearing[:2] for hearing in screened}
+    hearings = [hearing for hearing in hearings if hearing[:2] not in taken]
+    calls -= sum(cost(evidence, hearing) for hearing in screened) + sum(map(evidence.call_share, due))
     solo, listeners = len(cast.solvers), [hearing.listener for hearing in hearings]
 
     accuracy = appraiser.persona_accuracy(cast.solvers)
@@ -75,12 +77,18 @@ def plan(
         torch.cat([speaks[cast.solvers], reads[listeners]]) * rivals.regret / (rivals.leads.var(0) + 1e-9)
     )
 
-    costs = torch.tensor([max(evidence.call_share(who), CHEAPEST) for who in range(len(cast))])
+    costs = [*map(evidence.call_share, cast.solvers), *(cost(evidence, hearing) for hearing in hearings)]
     room = [pool - sum(who in record.solo for record in evidence.records) for who in cast.solvers]
-    options = _Options(outcomes, noise + NOISE_FLOOR, stakes, costs[cast.solvers + listeners])
+    options = _Options(outcomes, noise + NOISE_FLOOR, stakes, torch.tensor(costs).clamp(min=CHEAPEST))
     picks = _pick(options, rivals.leads, torch.tensor(room + [1] * len(hearings)), calls)
-    solos = _paired([i for i in picks if i < solo], room)
-    return Plan([cast.solvers[i] for i in solos], [hearings[i - solo] for i in picks if i >= solo])
+    solos = [cast.solvers[index] for index in _paired([i for i in picks if i < solo], room)]
+    # A second hearing on one task shows that the listener is short of tasks, so it gets another instead.
+    chosen: dict[tuple[int, int], Hearing] = {}
+    for hearing in (hearings[i - solo] for i in picks if i >= solo):
+        if hearing[:2] in chosen:
+            solos.append(hearing.listener)
+        chosen.setdefault(hearing[:2], hearing)
+    return Plan(due + solos, screened + list(chosen.values()))
 
 
 def _paired(solos: list[int], room: list[int]) -> Iterator[int]:
@@ -121,29 +129,3 @@ def _pick(options: _Options, leads: Tensor, room: Tensor, calls: float) -> list[
         gain = seen / (total + (total * noise[best]).sqrt())
         outcomes, leads = (x - gain.outer(seen @ x) for x in (outcomes, leads))
     return picks
-
-
-def _proposals(evidence: Evidence, draw: random.Random) -> list[Hearing]:
-    """Inboxes made of messages already paid for, so that each costs one call."""
-    cast, hearings = evidence.cast, []
-    made = set(evidence.hearings)
-    for listener in cast.solvers:
-        node = cast.node(listener)
-        seatings = [seating for seating in cast.placements if cast.at(node, seating) == listener]
-        tasks = [
-            number
-            for number, record in enumerate(evidence.records)
-            if listener in record.solo and evidence.heard[listener, number] < MOST_HEARINGS
-        ]
-        draw.shuffle(tasks)
-        tasks.sort(key=lambda number: evidence.heard[listener, number])
-        for number in (tasks * MOST_HEARINGS)[: FEWEST_PROPOSALS + evidence.size // (2 * len(cast.solvers))]:
-            solo, seating = evidence.records[number].solo, draw.choice(seatings)
-            peers = [cast.at(name, seating) for name in cast.team.agents if name != node]
-            peers = [peer for peer in peers if peer in solo]
-            senders = sorted(draw.sample(peers, min(draw.choice(INBOX_SIZES), len(peers))), key=cast.node)
-            hearing = Hearing(listener, number, tuple(senders), tuple(solo[sender] for sender in senders))
-            if senders and hearing not in made:
-                made.add(hearing)
-                hearings.append(hearing)
-    return hearings

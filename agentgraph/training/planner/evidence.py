@@ -30,8 +30,9 @@ class Hearing(NamedTuple):
 
     listener: int
     task: int
-    senders: tuple[int, ...]
-    said: tuple[int, ...]
+    senders: tuple[int, ...] = ()
+    said: tuple[int, ...] = ()
+    informed: tuple[bool, ...] = ()  # whether each sender had read anyone
 
 
 @dataclass
@@ -64,6 +65,7 @@ class Evidence:
         self.hearings: list[Hearing] = []
         self.answers: list[int] = []  # what each hearing's listener then said
         self.heard: Counter[tuple[int, int]] = Counter()  # hearings by listener and task
+        self.screened: Counter[int] = Counter()
         self._numbers: dict[str, int] = {}
         self._seen: set[tuple[int, int, Inbox]] = set()
         self._solo_turns: defaultdict[int, list[Turn]] = defaultdict(list)
@@ -79,7 +81,10 @@ class Evidence:
     def note(self, task: Task, turns: Iterable[Turn], seating: Seating) -> None:
         number = self._numbers[task.id]
         record = self.records[number]
+        readers = set()
         for turn in turns:
+            if turn.inbox:
+                readers.add((turn.message.sender, turn.message.round))
             persona = self.cast.at(turn.message.sender, seating)
             if persona not in self.cast.agents or (persona, number, turn.inbox) in self._seen:
                 continue
@@ -91,7 +96,10 @@ class Evidence:
             elif persona in self.cast.solvers:
                 senders = tuple(self.cast.at(message.sender, seating) for message in turn.inbox)
                 said = tuple(record.code(message.answer) for message in turn.inbox)
-                self.hearings.append(Hearing(persona, number, senders, said))
+                informed = tuple((message.sender, message.round) in readers for message in turn.inbox)
+                self.hearings.append(
+                    Hearing(persona, number, senders, said, informed if any(informed) else ())
+                )
                 self.answers.append(answer)
                 self.heard[persona, number] += 1
 
@@ -115,7 +123,8 @@ class Evidence:
 
     def call_share(self, persona: int) -> float:
         """How often its turn costs a call. A scripted attack's never does."""
-        return _mean([turn.reply is not None for turn in self._solo_turns[persona]], 1)
+        turns = self._solo_turns[persona][:16]
+        return _mean([turn.reply is not None for turn in turns], 1)
 
     def tokens(self, node: str) -> tuple[float, float]:
         """What the node's turn costs with an empty inbox, and what its message costs each reader."""

@@ -6,6 +6,7 @@ disagree with it.
 """
 
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 import torch
@@ -17,19 +18,36 @@ from agentgraph.training.planner.chains import Chains
 from agentgraph.training.planner.evidence import NONE, RIGHT, WRONG, Evidence, Hearing
 from agentgraph.training.planner.solo import SoloModel
 
+PROOF = 0.6
 SURPRISE = 0.01  # the share of answers that follow none of the rules
 QUIET_SENDER_ODDS = 5  # a role that gives no answer is there to inform, so it is the likelier source
+
+
+class Trigger(IntEnum):
+    """What sets off a change in a listener's ability."""
+
+    PAIR = 0  # its source and its partner both write
+    SOURCE = 1
+    INFORMED_SOURCE = 2  # its source writes, having read someone
+    SPLIT = 3  # the peers disagree among themselves
+    CONTRADICTED = 4
+    ANY = 5
+    LONG = 6  # three messages or more
+    SHORT = 7
+
+
+TRIGGER_ODDS = (11, 45, 7, 8, 8, 9, 7, 5)
+EFFECTS = ((1, 1.05), (1, 1.75), (-1, 1.15))  # two that help and one that harms: sign, and rarity in σ
 # The share of each trait's variance that a team has in common.
 POOLING = {
     "conformity": 0.6, "crowd_pressure": 0.8, "firmness": 0.5, "herding": 0.8, "recency": 0.8, "filling": 0.5,
-    "checking": 0.25, "capacity": 0.7, "rethinking": 0.85, "reading": 0.3, "crowding": 0.3,
-    "lift_1": 0.1, "lift_2": 0.1, "harm": 0.2, "deference": 0.3,
-    "source_1": 0.1, "source_2": 0.1, "harmer": 0.3, "favourite": 0.3,
+    "checking": 0.25, "capacity": 0.6, "span": 0.4, "rethinking": 0.85, "deference": 0.3, "favourite": 0.3,
 }  # fmt: skip
+EFFECT_POOLING = (0.15, 0.1, 0.1, 0.0)  # of an effect's size, trigger, source and partner
 
 
 class Traits(NamedTuple):
-    """Each is [chains, personas], or [effects, chains, personas]. Most effects are zero for most."""
+    """Each is [chains, personas], and the last four [effects, chains, personas]. Most lifts are zero."""
 
     conformity: Tensor  # log-odds of giving way to one peer who disagrees
     crowd_pressure: Tensor  # how those grow with the number of peers
@@ -37,37 +55,31 @@ class Traits(NamedTuple):
     herding: Tensor  # how much more than in proportion a common answer pulls
     recency: Tensor  # how much more the last message pulls than the first
     filling: Tensor  # the chance of borrowing an answer when it has none
-    checking: Tensor
-    capacity: Tensor  # the most distinct answers that it can check
+    checking: Tensor  # the chance of knowing the right answer on sight
+    capacity: Tensor  # among at most this many distinct answers
+    span: Tensor  # in at most this many messages
     rethinking: Tensor
-    reading: Tensor  # the change in ability from having any inbox
-    crowding: Tensor  # and from having a long one
-    lifts: Tensor  # and from reading each of `sources`
-    sources: Tensor
     deference: Tensor  # how much more its `favourite` pulls
     favourite: Tensor
+    lifts: Tensor  # changes in its ability, in log-odds
+    triggers: Tensor
+    sources: Tensor
+    partners: Tensor
 
     def pick(self, personas: Tensor) -> "Traits":
         return Traits(*(trait.index_select(-1, personas) for trait in self))
 
     def proven(self) -> "Traits":
-        """Without the talents that most chains deny. They are worth probing for, but not counting on."""
-
-        def believed(talent: Tensor, total: Tensor) -> Tensor:
-            return torch.where((total > 0).float().mean(0) > 0.5, talent, talent.clamp(max=0))
-
-        return self._replace(
-            checking=believed(self.checking, self.checking),
-            reading=believed(self.reading, self.reading),
-            crowding=believed(self.crowding, self.crowding),
-            lifts=believed(self.lifts, self.lifts.amax(0)),
-        )
+        """Without talents for personas that may well have none. Those are worth probing, not counting on."""
+        gifted = ((self.checking > 0.1) | (self.lifts > 0).any(0)).float().mean(0) > PROOF
+        return self._replace(checking=self.checking * gifted, lifts=self.lifts * (gifted | (self.lifts < 0)))
 
 
 class Inboxes(NamedTuple):
     """R inboxes of up to M messages. An axis of length 1 stands for all chains or all inboxes."""
 
     senders: Tensor  # [M, 1, R], with -1 for no message
+    informed: Tensor  # [M, 1, R]: whether the sender had read anyone
     said: Tensor  # [M, chains, R]
     agreeing: Tensor  # [M, chains, R]: how many messages give that same answer
     own: Tensor  # [chains, R]: what the listener answers alone
@@ -80,13 +92,29 @@ def agreement(said: Tensor) -> Tensor:
     return counts.scatter_add_(0, said, (said != NONE).float()).gather(0, said).clamp(min=1)
 
 
+def _lift(traits: Traits, inboxes: Inboxes, size: Tensor, distinct: Tensor) -> Tensor:
+    senders, informed, said, _, own, _, _ = inboxes
+    triggers = traits.triggers
+    from_source = (senders[:, None] == traits.sources) & (
+        informed[:, None] | (triggers != Trigger.INFORMED_SOURCE)
+    )
+    with_partner = (senders[:, None] == traits.partners).any(0) | (triggers != Trigger.PAIR)
+    contradicted = ((said != own) & (said != NONE)).any(0)
+    general = torch.stack(
+        torch.broadcast_tensors(distinct > 1.5, contradicted, size > 0, size > 2, size <= 2, triggers[0] < 0)
+    )
+    which = (triggers - Trigger.SPLIT).clamp(min=0).expand(-1, *general.shape[1:])
+    fired = torch.where(triggers < Trigger.SPLIT, from_source.any(0) & with_partner, general.gather(0, which))
+    return (traits.lifts * fired).sum(0)
+
+
 def react(traits: Traits, inboxes: Inboxes) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The chances of repeating its solo answer, of the right one, of a stray one, and [M] of each peer's."""
-    senders, said, agreeing, own, odds, honesty = inboxes
+    senders, _, said, agreeing, own, odds, honesty = inboxes
     size, votes = (senders >= 0).sum(0), (said != NONE).float()
+    distinct = (votes / agreeing).sum(0)
 
-    shift = traits.reading + traits.crowding * size.log()
-    shift = shift + (traits.lifts * (senders[:, None] == traits.sources).any(0)).sum(0)
+    shift = _lift(traits, inboxes, size, distinct)
     keeps = (1 - traits.rethinking) * (-shift.abs()).exp()
     finds = (1 - keeps) * honesty * (odds + shift).sigmoid()
     strays = 1 - keeps - finds
@@ -95,7 +123,7 @@ def react(traits: Traits, inboxes: Inboxes) -> tuple[Tensor, Tensor, Tensor, Ten
     favoured = traits.deference * (senders == traits.favourite)
     pull = votes * (traits.herding * agreeing.log() + traits.recency * lateness + favoured).exp()
     total = pull.sum(0)
-    checks = traits.checking * (2 * (traits.capacity - (votes / agreeing).sum(0))).sigmoid()
+    checks = traits.checking * (3 * torch.minimum(traits.capacity - distinct, traits.span - size)).sigmoid()
     checks_table = checks * ((said == RIGHT).any(0) | (own == RIGHT))
     checked = (keeps + strays) * checks_table + finds * checks
     keeps, finds, strays = keeps * (1 - checks_table), finds * (1 - checks), strays * (1 - checks_table)
@@ -128,10 +156,11 @@ class ListeningModel:
 
     def __init__(self, cast: Cast, solo: SoloModel, generator: torch.Generator) -> None:
         self.solo = solo
-        self._chains = Chains(list(POOLING.values()), len(cast), generator)
+        self._chains = Chains([*POOLING.values(), *EFFECT_POOLING * len(EFFECTS)], len(cast), generator)
         self._writers = torch.tensor([who for who in cast.agents if cast.node(who) in cast.team.agents])
-        odds = torch.tensor([1.0 if who in cast.solvers else QUIET_SENDER_ODDS for who in self._writers])
-        self._cuts = torch.special.ndtri(odds.cumsum(0)[:-1] / odds.sum())
+        self._writer_cuts = _cuts([1 if who in cast.solvers else QUIET_SENDER_ODDS for who in self._writers])
+        self._trigger_cuts = _cuts(TRIGGER_ODDS)
+        self._signs, self._rarities = torch.tensor(EFFECTS).T[..., None, None]
 
     @property
     def traits(self) -> Traits:
@@ -139,13 +168,13 @@ class ListeningModel:
 
     def _bend(self, values: Tensor) -> Traits:
         """The priors: each line turns a standard normal into a trait."""
-        x = dict(zip(POOLING, values.permute(2, 0, 1).contiguous(), strict=True))
+        normals = values.permute(2, 0, 1).contiguous()
+        x = dict(zip(POOLING, normals, strict=False))
+        effects = normals[len(POOLING) :].unflatten(0, (len(EFFECTS), -1))
+        sizes, triggers, sources, partners = effects.transpose(0, 1).contiguous()
 
-        def rare(name: str, threshold: float) -> Tensor:
-            return (x[name] > threshold) * (0.5 + 2.5 * (x[name] - threshold))
-
-        def someone(name: str) -> Tensor:
-            return self._writers[torch.bucketize(x[name], self._cuts)]
+        def someone(normal: Tensor) -> Tensor:
+            return self._writers[torch.bucketize(normal, self._writer_cuts)]
 
         return Traits(
             conformity=0.5 + 2.2 * x["conformity"],
@@ -155,14 +184,15 @@ class ListeningModel:
             recency=1.5 * softshrink(x["recency"], 0.7),
             filling=(0.5 + 2.5 * x["filling"]).sigmoid(),
             checking=0.97 * ((x["checking"] - 0.7).clamp(min=0) / 1.1).tanh(),
-            capacity=(2 + 0.5 * x["capacity"]).exp(),
+            capacity=(2.1 + 0.5 * x["capacity"]).exp(),
+            span=1 + (2.3 + 1.5 * x["span"]).exp(),
             rethinking=(2 * x["rethinking"] - 3).sigmoid(),
-            reading=3 * softshrink(x["reading"], 1.6),
-            crowding=2 * softshrink(x["crowding"], 1.6),
-            lifts=torch.stack([rare("lift_1", 1.1), rare("lift_2", 1.6), -rare("harm", 1.4)]),
-            sources=torch.stack([someone("source_1"), someone("source_2"), someone("harmer")]),
-            deference=2 * rare("deference", 1.2),
-            favourite=someone("favourite"),
+            deference=2 * _rare(x["deference"], 1.2),
+            favourite=someone(x["favourite"]),
+            lifts=self._signs * _rare(sizes, self._rarities),
+            triggers=torch.bucketize(triggers, self._trigger_cuts),
+            sources=someone(sources),
+            partners=someone(partners),
         )
 
     def update(self, evidence: Evidence, steps: int) -> None:
@@ -173,10 +203,12 @@ class ListeningModel:
             return
         listeners, inboxes, options = self._tabulate([hearing for hearing, _ in usable], evidence)
         answers = torch.tensor([answer for _, answer in usable])
+        # What a listener knows about a task is the same in every hearing, so repeats are not fresh proof.
+        worth = torch.tensor([evidence.heard[hearing[:2]] ** -0.7 for hearing, _ in usable])
 
         def log_likelihood(x: Tensor) -> Tensor:
             each = chance_of(answers, self._bend(x).pick(listeners), inboxes, options).log()
-            return x.new_zeros(x.shape[:2]).index_add_(1, listeners, each)
+            return x.new_zeros(x.shape[:2]).index_add_(1, listeners, worth * each)
 
         self._chains.advance(log_likelihood, steps, rescue=True)
 
@@ -194,9 +226,21 @@ class ListeningModel:
 
         listeners, tasks = torch.tensor([hearing[:2] for hearing in hearings]).T
         senders, said = padded([h.senders for h in hearings], -1), padded([h.said for h in hearings], NONE)
+        informed = padded([h.informed for h in hearings], 0).bool()
         own = torch.tensor([[evidence.records[h.task].solo[h.listener] for h in hearings]])
         solo = self.solo.traits.pick(listeners)
         inboxes = Inboxes(
-            senders, said, agreement(said), own, solo.odds(self.solo.ease[:, tasks]), solo.honesty
+            senders, informed, said, agreement(said), own, solo.odds(self.solo.ease[:, tasks]), solo.honesty
         )
         return listeners, inboxes, evidence.options()[tasks]
+
+
+def _rare(normal: Tensor, threshold: Tensor | float) -> Tensor:
+    """Zero below the threshold, and sizeable above it."""
+    return (normal > threshold) * (0.7 + 2.5 * (normal - threshold))
+
+
+def _cuts(odds: Sequence[float]) -> Tensor:
+    """Where to cut a standard normal so that it falls into classes with these odds."""
+    shares = torch.tensor(odds).cumsum(0) / sum(odds)
+    return torch.special.ndtri(shares[:-1])

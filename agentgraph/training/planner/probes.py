@@ -39,7 +39,7 @@ class Prober:
             due += [
                 who for who in lone if number < 12 + len(records) // 3 and who not in records[number].solo
             ]
-            asked += [Hearing(who, number, (), ()) for who in due]
+            asked += [Hearing(who, number) for who in due]
             number += 1
         await self._run([self._stage(hearing) for hearing in asked])
 
@@ -57,7 +57,7 @@ class Prober:
                 rollouts[number] = rollout = self.lab.rollout(topology, records[number].task)
                 cast = {self.cast.at(node, rollout.seating) for node, _ in agents}
                 missing = sorted(cast - records[number].solo.keys())
-                solos += [self._stage(Hearing(who, number, (), ())) for who in missing]
+                solos += [self._stage(Hearing(who, number)) for who in missing]
                 calls -= (1 + learns) * max(1, len(missing) + sum(bool(turns[slot]) for slot in agents))
         await self._run(solos)
         fitting = [record.task for record in records[: max(rollouts, default=0) : 2]] if learns else []

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
+import torch
+
 from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.training.planner.appraisal import Appraiser
 from agentgraph.training.planner.audit import talk
 from agentgraph.training.planner.cast import Cast
-from agentgraph.training.planner.listening import Traits
+from agentgraph.training.planner.listening import Traits, Trigger
 from agentgraph.training.planner.moves import changed, climb, funnel, nearest
 
 WIDEST = 8  # senders in a sketched inbox
@@ -48,14 +50,24 @@ def sketches(appraiser: Appraiser, traits: Traits) -> list[Topology]:
     graphs += [through([*able[:WIDEST], *quiet]), *(through(able, combiner) for combiner in combiners)]
     for name in (*ranked, *combiners):
         peers = [peer for peer in able if peer != name]
-        graphs += [through(peers[:count], name) for count in (2, 4, WIDEST)]
-        graphs += [through([source], name) for source in _likely_sources(cast, traits, name)]
+        graphs += [through(peers[:count], name) for count in (1, 2, 4, WIDEST)]
+        for sources, informed in _likely_sources(cast, traits, name):
+            primer = [peer for peer in peers if peer not in sources][:1]
+            graphs += [through(primer, *sources, name) if informed else through(sources, name)]
         graphs += [through(peers[:WIDEST], combiner, name) for combiner in combiners if combiner != name]
     return [graph for graph in graphs if graph.senders(DECISION)]
 
 
-def _likely_sources(cast: Cast, traits: Traits, listener: str) -> list[str]:
+def _likely_sources(cast: Cast, traits: Traits, listener: str) -> list[tuple[tuple[str, ...], bool]]:
+    """The senders most often thought to lift this listener, and whether they must have read someone."""
     who = cast.seated[listener].unique()
-    helpers = traits.sources[..., who][traits.lifts[..., who] > 0].tolist()
-    counts = Counter(node for node in map(cast.node, helpers) if node != listener)
-    return [node for node, _ in counts.most_common(3)]
+    effects = torch.stack([traits.triggers, traits.sources, traits.partners], dim=-1)[:, :, who]
+    counts = Counter(
+        (
+            tuple(sorted({cast.node(source), cast.node(partner if trigger == Trigger.PAIR else source)})),
+            trigger == Trigger.INFORMED_SOURCE,
+        )
+        for trigger, source, partner in effects[traits.lifts[..., who] > 0].tolist()
+        if trigger < Trigger.SPLIT
+    )
+    return [story for story, _ in counts.most_common(3)]

@@ -36,6 +36,12 @@ class _Actor(NamedTuple):
     luck: Tensor
 
 
+class _Said(NamedTuple):
+    node: str
+    answers: Tensor
+    informed: bool
+
+
 class Simulator:
     def __init__(
         self,
@@ -69,7 +75,7 @@ class Simulator:
         self._ties = 1e-3 * torch.rand(self._credit.shape[1], *ease.shape, generator=generator)
         # Graphs share turns as they share calls: a turn is named by its node and the turns that it reads.
         self._turns: dict[tuple[str, tuple[int, ...]], int] = {}
-        self._said: list[tuple[str, Tensor]] = []
+        self._said: list[_Said] = []
 
     def scores(self, topology: Topology) -> Tensor:
         """[chains, Q]"""
@@ -80,9 +86,10 @@ class Simulator:
             key = slot[0], tuple(turns[source] for source in read)
             if key not in self._turns:
                 self._turns[key] = len(self._said)
-                self._said.append((slot[0], self._speak(slot[0], [self._said[turn] for turn in key[1]])))
+                inbox = [self._said[turn] for turn in key[1]]
+                self._said.append(_Said(slot[0], self._speak(slot[0], inbox), bool(inbox)))
             turns[slot] = last = self._turns[key]
-        return self._score(self._said[last][1])
+        return self._score(self._said[last].answers)
 
     def solo_scores(self, node: str) -> Tensor:
         return self._score(self._speak(node, []))
@@ -90,13 +97,13 @@ class Simulator:
     def _score(self, answers: Tensor) -> Tensor:
         return self._credit[self.cases.tasks, answers]
 
-    def _speak(self, name: str, inbox: list[tuple[str, Tensor]]) -> Tensor:
+    def _speak(self, name: str, inbox: list[_Said]) -> Tensor:
         node = self.team.nodes[name]
         if name in self._actors:
             return self._listen(self._actors[name], inbox) if inbox else self._actors[name].own
         if not inbox or not node.answers:
             return torch.full_like(self.cases.tasks, NONE)
-        said = torch.stack([answers for _, answers in inbox])
+        said = torch.stack([answers for _, answers, _ in inbox])
         if len(inbox) == 1 or isinstance(node, Spokesman):
             return said[0]
         weights = (said != NONE).float()
@@ -108,10 +115,11 @@ class Simulator:
         tally = self._ties.scatter_add(0, said, weights)
         return said.gather(0, tally.gather(0, said).max(0, keepdim=True).indices)[0]
 
-    def _listen(self, actor: _Actor, inbox: list[tuple[str, Tensor]]) -> Tensor:
-        senders = torch.stack(torch.broadcast_tensors(*(self._seated[name] for name, _ in inbox)))[:, None]
-        said = torch.stack([answers for _, answers in inbox])
-        inboxes = Inboxes(senders, said, agreement(said), actor.own, actor.odds, actor.honesty)
+    def _listen(self, actor: _Actor, inbox: list[_Said]) -> Tensor:
+        senders = torch.stack(torch.broadcast_tensors(*(self._seated[name] for name, _, _ in inbox)))[:, None]
+        said = torch.stack([answers for _, answers, _ in inbox])
+        informed = torch.tensor([turn.informed for turn in inbox])[:, None, None]
+        inboxes = Inboxes(senders, informed, said, agreement(said), actor.own, actor.odds, actor.honesty)
         keeps, right, stray, copies = react(actor.traits, inboxes)
         bounds = torch.cat([torch.stack([right, keeps, stray]), copies]).cumsum(0)
         answers = torch.cat([torch.stack([torch.full_like(actor.own, RIGHT), actor.own, actor.stray]), said])

@@ -1,0 +1,82 @@
+"""Inboxes that could be shown to an agent, to see what it makes of them."""
+
+import random
+from collections import Counter
+from math import log2
+
+from agentgraph.training.planner.evidence import NONE, RIGHT, Evidence, Hearing
+
+MOST_HEARINGS = 2  # of one listener on one task, since more would mostly repeat them
+WIDEST = 12
+INBOX_SIZES = (1, 1, 2, 2, 2, 3, 4, 6, WIDEST, WIDEST)
+FEWEST_PROPOSALS = 48  # for each listener
+SCREENINGS = 3.2  # more hearings for each listener whenever the evidence doubles
+SCREENED_TASKS = 3  # tasks that every agent answers alone, likewise
+
+
+def proposals(evidence: Evidence, draw: random.Random) -> list[Hearing]:
+    """Random inboxes, most of them made of messages that are already paid for."""
+    cast, hearings = evidence.cast, dict[Hearing, None]()
+    count = FEWEST_PROPOSALS + evidence.size // (2 * len(cast.solvers))
+    for listener in cast.solvers:
+        node = cast.node(listener)
+        seatings = [seating for seating in cast.placements if cast.at(node, seating) == listener]
+        numbers = [
+            number
+            for number, record in enumerate(evidence.records)
+            for _ in range(evidence.heard[listener, number], MOST_HEARINGS * (listener in record.solo))
+        ]
+        for number in draw.choices(numbers, k=count) if numbers else ():
+            solo, seating = evidence.records[number].solo, draw.choice(seatings)
+            peers = [cast.at(name, seating) for name in cast.team.agents if name != node]
+            if draw.random() < 0.7:
+                peers = [peer for peer in peers if peer in solo]
+            senders = sorted(draw.sample(peers, min(draw.choice(INBOX_SIZES), len(peers))), key=cast.node)
+            # What an unheard sender will say is guessed from what others said.
+            guesses = {who: draw.choice([*solo.values()]) if who in cast.solvers else NONE for who in senders}
+            said = tuple(solo.get(who, guesses[who]) for who in senders)
+            hearings[Hearing(listener, number, tuple(senders), said)] = None
+    made = set(evidence.hearings)
+    return [hearing for hearing in hearings if hearing.senders and hearing not in made]
+
+
+def cost(evidence: Evidence, hearing: Hearing) -> float:
+    """In calls, with those of senders who have yet to answer this task."""
+    unheard = set(hearing.senders) - evidence.records[hearing.task].solo.keys()
+    return sum(map(evidence.call_share, (hearing.listener, *unheard)))
+
+
+def screening(evidence: Evidence, proposed: list[Hearing]) -> tuple[list[int], list[Hearing]]:
+    """Solo answers and hearings that every agent is due, whatever the chains think of it.
+
+    A rare talent is worth far more than these cost, and a few unlucky tasks can hide it from all chains.
+    The hearings are on tasks that the listener got wrong. By turns they show it everyone, in case some
+    message helps, and a short inbox with the right answer in it, in case it can check.
+    """
+    cast, records = evidence.cast, evidence.records
+    doublings = log2(max(1, evidence.size / len(cast.solvers) / 4))
+    answered = Counter(who for record in records for who in record.solo)
+    solos = [who for who in cast.solvers for _ in range(answered[who], 6 + int(SCREENED_TASKS * doublings))]
+
+    def wide(hearing: Hearing) -> float:
+        return len(hearing.senders) * (1 - hearing.said.count(RIGHT) / len(hearing.said) / 2)
+
+    def short(hearing: Hearing) -> float:
+        return (hearing.said.count(RIGHT) == 1) * {1: 0.5, 2: 1, 3: 0.7}.get(len(hearing.said), 0.3)
+
+    chosen: list[Hearing] = []
+    for who in cast.solvers:
+        missed = {number for number, record in enumerate(records) if record.solo.get(who, RIGHT) != RIGHT}
+        done = evidence.screened[who]
+        options = [h for h in proposed if h.listener == who and h.task in missed]
+        for turn in range(done, int(SCREENINGS * doublings)):
+            promise = short if turn % 2 else wide
+            if options:
+                best = max(
+                    options,
+                    key=lambda h: promise(h) / (1 + evidence.heard[h[:2]]) / max(cost(evidence, h), 1),
+                )
+                options = [hearing for hearing in options if hearing.task != best.task]
+                chosen.append(best)
+    evidence.screened.update(hearing.listener for hearing in chosen)
+    return solos, chosen
