@@ -63,8 +63,9 @@ def serve(requests: int, feedback: bool) -> None:
                 start, (before, _) = time.perf_counter(), server_use(server.pid)
                 asyncio.run(ask(url, numbers, feedback))
                 rate, (after, memory) = len(numbers) / (time.perf_counter() - start), server_use(server.pid)
+                label = "serve with feedback" if feedback else "serve"
                 print(
-                    f"serve{' with feedback' * feedback}, up to request {numbers.stop:,}: {rate:,.0f} a second, "
+                    f"{label}, up to request {numbers.stop:,}: {rate:,.0f} a second, "
                     f"{1000 * (after - before) / len(numbers):.2f} ms of CPU each, {memory:.0f} MB"
                 )
         finally:

@@ -90,7 +90,7 @@ class _Layout:
         self.sideways = widest > WIDEST_ROW and widest >= len(self.layers)
         self.width = max(max(_span(name) * 7.8, _span(notes[name]) * 6) for name in names) + 22
         self.height = 42 if any(notes.values()) else 32
-        self.length, self.breadth = (self.width, self.height) if self.sideways else (self.height, self.width)
+        self.length, self.breadth = self.turn(self.width, self.height)
         self.step = self.length + (60 + 3 * widest if self.sideways else 32 + 5 * min(widest, 8))
         self.at: dict[str, Point] = {}
         for rank, layer in enumerate(self.layers):
