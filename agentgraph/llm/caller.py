@@ -19,7 +19,7 @@ from agentgraph.llm.settings import Caps
 from agentgraph.llm.steps import Steps, T
 from agentgraph.llm.store import Store
 
-FIRST_WAIT, GROWTH, LONGEST_WAIT = 0.05, 1.6, 10.0  # seconds between attempts
+FIRST_WAIT, GROWTH, LONGEST_WAIT = 0.02, 1.5, 10.0  # seconds between attempts
 GRACE = 2.0  # seconds that calls in flight get to land after an error or Ctrl-C
 
 

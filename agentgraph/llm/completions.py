@@ -81,7 +81,9 @@ def _failure(status: int, headers: Mapping[str, str], error: dict[str, Any]) -> 
     if status in (200, 408, 409, 429) or status >= 500:
         if (wait := _retry_after(headers)) > LONGEST_RETRY_AFTER:
             raise Rejected("quota", f"{why} It asks for a wait of {wait:,.0f} s.")
-        raise Transient(why, wait=wait, billed=status != 429)
+        if status == 429:
+            raise Transient(why, wait=wait or 1, billed=False)
+        raise Transient(why, wait=wait)
     raise Rejected("address" if 300 <= status < 400 else CAUSES.get(status, "request"), why)
 
 

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 
 from agentgraph.errors import AgentGraphError, RunError
 from agentgraph.llm.model import Model, Transient
@@ -40,12 +41,11 @@ class FunctionModel(Model):
     async def complete(self, request: Request) -> Reply:
         task = request.task or Task(request.chat[-1][1])
         try:
+            call: Callable[[], str | Awaitable[str]] = partial(self.function, task, request.inbox)
             if inspect.iscoroutinefunction(self.function):
-                text = self.function(task, request.inbox)
+                text = call()
             else:
-                text = await asyncio.wrap_future(
-                    _threads.submit(copy_context().run, self.function, task, request.inbox)
-                )
+                text = await asyncio.wrap_future(_threads.submit(copy_context().run, call))
             if inspect.isawaitable(text):
                 text = await text
         except (Transient, AgentGraphError):

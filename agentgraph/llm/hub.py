@@ -13,9 +13,9 @@ def load_pretrained(loader: Callable[..., Any], name: str, **options: Any) -> An
     """Prefers the copy on disk, which spares several requests and works offline."""
     from transformers.utils import logging
 
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()
     if "TRANSFORMERS_VERBOSITY" not in os.environ:
-        logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+        logging.set_verbosity_error()
     options["trust_remote_code"] = False
     with suppress(OSError, ValueError):
         return loader(name, local_files_only=True, **options)

@@ -7,6 +7,8 @@ from typing import Protocol
 from agentgraph.llm.request import Reply, Request
 from agentgraph.llm.settings import Price
 
+ATTEMPTS = 25  # enough to outlast a minute's outage; at 30% faults, one call in 1e13 needs more
+
 
 class Model(Protocol):
     """Subclass it to inherit the defaults. Storing, retrying and accounting are the caller's job."""
@@ -32,11 +34,11 @@ class Model(Protocol):
 class Transient(Exception):
     """An attempt failed, and the next may not."""
 
-    def __init__(self, why: str, *, wait: float = 0, billed: bool = True, attempts: int = 20) -> None:
+    def __init__(self, why: str, *, wait: float = 0, billed: bool = True, attempts: int = ATTEMPTS) -> None:
         super().__init__(why)
         self.wait = wait  # seconds that the provider asked for
         self.billed = billed  # False only where the provider certainly did no work
-        self.attempts = attempts  # at 30% faults, one call in 3e10 fails twenty times
+        self.attempts = attempts
 
 
 def call_key(model: Model, request: Request) -> bytes:

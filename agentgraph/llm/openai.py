@@ -17,7 +17,7 @@ import aiohttp
 
 from agentgraph.errors import InputError, RunError
 from agentgraph.llm.completions import Rejected, read_response
-from agentgraph.llm.model import Model, Transient
+from agentgraph.llm.model import ATTEMPTS, Model, Transient
 from agentgraph.llm.request import Reply, Request
 from agentgraph.llm.settings import ModelSettings
 
@@ -90,7 +90,7 @@ class OpenAIModel(Model):
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             why = f"cannot connect: {error}. Check base_url, and that the server is running"
             # A server that has answered may be restarting. One that never has is probably not there.
-            attempts = 20 if self._reached else 1 if isinstance(error, TimeoutError) else 6
+            attempts = ATTEMPTS if self._reached else 1 if isinstance(error, TimeoutError) else 10
             raise Transient(why, billed=False, attempts=attempts) from None
         except TimeoutError:
             why = f"no reply in {self.settings.timeout:g} s. Raise timeout, or lower max_concurrency"

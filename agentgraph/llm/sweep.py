@@ -5,6 +5,7 @@ store, the limit and the keys stay here, and a job whose worker dies is replayed
 """
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
@@ -30,6 +31,9 @@ async def sweep(
     if workers < 1:
         raise InputError(f"A sweep needs at least one worker, not {workers}.")
     ray = connect(address)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("agentgraph_plugin_"):  # loaded by path, so a worker could not import it
+            ray.cloudpickle.register_pickle_by_value(module)
     results: dict[int, T] = {}
 
     async def work_through(queue: Iterator[tuple[int, Any]]) -> None:
@@ -61,8 +65,15 @@ async def _run(ray: Any, job: Any, caller: Caller) -> Any:
 
 
 async def _serve(worker: Any, caller: Caller) -> Any:
+    filled: dict[int, list[Reply]] = {}
+    delivering = asyncio.Lock()
+
     async def fill(ticket: int, asked: Asked, phase: str) -> None:
-        await worker.deliver.remote(ticket, await caller.answer(asked, phase))
+        filled[ticket] = await caller.answer(asked, phase)
+        async with delivering:  # replies that gather meanwhile share the next trip
+            if batch := filled.copy():
+                filled.clear()
+                await worker.deliver.remote(batch)
 
     async with asyncio.TaskGroup() as group:
         while orders := await worker.collect.remote():
@@ -86,11 +97,17 @@ class Worker(Caller):
     async def answer(
         self, asked: Asked, phase: str, on_reply: Callable[[], None] | None = None
     ) -> list[Reply]:
+        known = [reply for key, _ in asked if (reply := self.store.get(key))]
+        if len(known) == len(asked):
+            return known
         ticket = next(self._tickets)
         self._replies[ticket] = asyncio.get_running_loop().create_future()
         self._orders.append((ticket, asked, phase))
         self._news.set()
-        return await self._replies[ticket]
+        replies = await self._replies[ticket]
+        # With its own copies, the job can replay shared work without a trip.
+        self.store.write({key: reply for (key, _), reply in zip(asked, replies, strict=True)}, {})
+        return replies
 
     async def collect(self) -> list[Order]:
         """Starts the job, and waits for its next requests. There are none once it has ended."""
@@ -103,9 +120,10 @@ class Worker(Caller):
         orders, self._orders = self._orders, []
         return orders
 
-    async def deliver(self, ticket: int, replies: list[Reply]) -> None:
-        if not (waiting := self._replies.pop(ticket)).done():
-            waiting.set_result(replies)
+    async def deliver(self, filled: dict[int, list[Reply]]) -> None:
+        for ticket, replies in filled.items():
+            if not (waiting := self._replies.pop(ticket)).done():
+                waiting.set_result(replies)
 
     async def result(self) -> Any:
         return self._running and self._running.result()

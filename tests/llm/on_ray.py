@@ -71,21 +71,26 @@ def test_one_limit_covers_all_workers(address):
     assert model.attempts == 30
 
 
-def test_another_process_joins_by_address_and_gets_a_jobs_own_error(address):
+def test_another_process_joins_by_address_with_a_model_from_a_file_and_gets_a_jobs_error(address, tmp_path):
+    (tmp_path / "own.py").write_text("def shout(task, inbox): return task.question.upper()")
     script = f"""
 import asyncio
+from scripted import ask
+from agentgraph import plugins
 from agentgraph.llm.caller import Caller
+from agentgraph.llm.function import FunctionModel
 from agentgraph.llm.sweep import sweep
 
 async def job(caller):
-    raise KeyError("mine")
+    raise KeyError(await caller.run(ask("mine"), "test"))
 
+model = FunctionModel(plugins.load("role", "{tmp_path}/own.py:shout"))
 try:
-    asyncio.run(sweep([job], Caller({{}}), "{address}", 1))
+    asyncio.run(sweep([job], Caller({{"m": model}}), "{address}", 1))
 except KeyError as error:
     print(repr(error))
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "KeyError('mine')\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "KeyError('MINE')\n"
 
 
 def test_replicas_equal_one_process_though_one_is_killed(address):

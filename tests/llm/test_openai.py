@@ -130,7 +130,7 @@ def test_hopeless_errors_stop_at_once_without_the_key(endpoint, monkeypatch, sta
 def test_nothing_listening_is_soon_given_up(endpoint):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        with pytest.raises(RunError, match="after 6 attempts: cannot connect"):
+        with pytest.raises(RunError, match="after 10 attempts: cannot connect"):
             one_reply(endpoint(), base_url=f"http://127.0.0.1:{unused.getsockname()[1]}/v1")
 
 
@@ -196,7 +196,7 @@ def test_the_timeout_covers_a_reply_that_trickles(endpoint):
 def test_retry_after_is_read_in_every_form():
     date = formatdate(time.time() + 100, usegmt=True)
     forms = [({"retry-after-ms": "250"}, 0.25), ({"retry-after": "3"}, 3), ({"retry-after": date}, 100)]
-    for headers, wait in [*forms, ({"retry-after": "soon"}, 0)]:
+    for headers, wait in [*forms, ({"retry-after": "soon"}, 1)]:
         with pytest.raises(Transient) as raised:
             read_response(429, headers, b"{}")
         assert raised.value.wait == pytest.approx(wait, rel=0.2)
