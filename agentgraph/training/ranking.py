@@ -15,7 +15,7 @@ from agentgraph.training.findings import ChosenTask
 from agentgraph.training.problem import Problem
 
 FEWEST_CANDIDATES, MOST_CANDIDATES = 50, 2000
-BATCH = 5  # tasks per Thompson round, or a tenth of all that can be afforded
+BATCH = 5  # tasks per Thompson round, or a tenth of all that will be scored
 
 
 class Ranked(NamedTuple):
@@ -42,28 +42,29 @@ async def rank(problem: Problem, share: float | None = None) -> list[Ranked]:
 
     embeddings = problem.embed([task.question for task in pool])
     utility = RolloutUtility(problem.lab, problem.space, selector, sizes)
-    calls = int(problem.budget.calls_left * (share or sizes.share))
     # As many candidates as the budget could later train on, at about three calls an agent.
     usable = problem.budget.calls_left // (3 * len(problem.space.nodes))
     count = sizes.candidates or max(min(usable, MOST_CANDIDATES), FEWEST_CANDIDATES, sizes.scored or 0)
     candidates = representatives(embeddings, count, derive("representatives", seed))
     best = [ranked.pop(index)._replace(why="representative of the pool") for index in candidates]
     if selector != "representative":
-        best = await _search(problem, utility, best, embeddings[candidates], calls)
+        best = await _search(problem, utility, best, embeddings[candidates], share or sizes.share)
     return [*best, *ranked.values()]
 
 
 async def _search(
-    problem: Problem, utility: RolloutUtility, candidates: Sequence[Ranked], points: np.ndarray, calls: int
+    problem: Problem, utility: RolloutUtility, candidates: Sequence[Ranked], points: np.ndarray, share: float
 ) -> list[Ranked]:
-    """Scores Thompson batches until `scored` tasks are done or, where that is unset, `calls` are spent."""
+    """Scores Thompson batches until `scored` tasks are done or, where that is unset, the share is spent."""
     budget, wanted = problem.budget, problem.settings.selection.scored
     search = Thompson(points, derive("thompson", problem.lab.team.seed))
     start, cost = budget.spent.calls, float(utility.calls)
-    batch = max(BATCH, min(wanted or int(calls / cost), len(candidates)) // 10)
     while True:
-        room = wanted - len(search.told) if wanted else int((calls - budget.spent.calls + start) / cost)
-        asked = search.ask(min(batch, room, int(budget.calls_left / cost)))
+        # Under a cap on tokens the number of calls is a guess, which every batch improves.
+        affordable = (budget.calls_total - start) / cost
+        goal = int(min(wanted or max(share * affordable, 1), affordable))
+        batch = max(BATCH, min(goal, len(candidates)) // 10)
+        asked = search.ask(min(batch, goal - len(search.told)))
         if not asked:
             break
         worth = (await utility([candidates[index].task for index in asked])).tolist()

@@ -46,7 +46,7 @@ async def train(problem: Problem) -> Trained:
         tasks, unseen = _hold_back(problem, tasks)
 
     run = _Run(problem)
-    await run.learn(tasks, reserve=int(DUEL_SHARE * problem.budget.calls_left) if unseen else 0)
+    await run.learn(tasks, reserve=DUEL_SHARE if unseen else 0)
     graph, topology = run.average, run.best()
     if not run.steps:
         run.findings.notes.append("The budget did not cover one training step. Raise train.budget.")
@@ -88,13 +88,13 @@ class _Run:
     def best(self) -> Topology:
         return self.space.trim(self.average.mode())
 
-    async def learn(self, tasks: Sequence[Task], reserve: int) -> None:
+    async def learn(self, tasks: Sequence[Task], reserve: float) -> None:
         """No step depends on the size of the budget, so a larger one replays these steps for free."""
         stream, spent = cycle(tasks), deque[int](maxlen=PATIENCE)
         due = 0.0  # the calls at which the next checkpoint falls
-        while (not reserve or self.budget.calls_left > reserve) and await self.step(
-            list(islice(stream, TASKS))
-        ):
+        while self.budget.calls_left >= reserve * self.budget.calls_total:
+            if not await self.step(list(islice(stream, TASKS))):
+                return
             spent.append(self.budget.spent.calls)
             if spent[-1] > due:
                 self.checkpoint(self.best())

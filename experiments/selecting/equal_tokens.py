@@ -8,7 +8,7 @@ ARMS = {
 } | {
     "eki, no representative stage": {"selection": {"candidates": POOL}},
     # About as many tasks as the others score. All are scored, so nothing is guessed or searched for.
-    "eki, no surrogate or Thompson": {"selection": {"candidates": 14, "scored": 14}},
+    "eki, no surrogate or Thompson": {"selection": {"candidates": 11, "scored": 11}},
 }
 
 if __name__ == "__main__":
