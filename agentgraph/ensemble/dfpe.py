@@ -11,7 +11,8 @@ from agentgraph.ensemble.voting import Ballots, Subjects, Vote, filled_accuracy,
 from agentgraph.errors import InputError, unknown
 
 PRESETS = {"optimal": (0.05, 1e-4), "balanced": (0.5, 1e-3)}  # quantile, eps
-PILOT = 4
+PILOT = 4  # rows per subject that are always embedded
+FLOOR = 0.01  # the least distance between two models that never agree
 
 
 class DFPE(Vote):
@@ -51,12 +52,15 @@ class DFPE(Vote):
         `embeddings` maps some or all rows to their replies' embeddings, (models, dimensions), with zeros
         for a missing reply. Without them every model is its own cluster.
         """
-        right = filled_accuracy(Ballots(answers).right(gold), asked)
+        ballots = Ballots(answers)
+        right = filled_accuracy(ballots.right(gold), asked)
         names, index = group(subjects, len(right))
 
         def weigh(rows: Ints) -> Floats:
             replies = [embeddings[row] for row in rows.tolist() if embeddings and row in embeddings]
-            clusters = self._cluster(np.mean(replies, 0)) if replies else np.arange(right.shape[1])
+            clusters = np.arange(ballots.models)
+            if replies:
+                clusters = self._cluster(np.mean(replies, 0), ballots.codes[rows])
             return self._weigh(right[rows].mean(0), clusters)
 
         self.weights_ = weigh(np.arange(len(right)))
@@ -84,10 +88,16 @@ class DFPE(Vote):
                 found.update(zip(rows, embed_rows(rows), strict=True))
         return found
 
-    def _cluster(self, fingerprints: Floats) -> Ints:
+    def _cluster(self, fingerprints: Floats, codes: Ints) -> Ints:
+        """Terse replies, such as "The answer is (B)", average to one fingerprint whatever the answers were.
+        So disagreement sets a floor under the distance, too low to matter for replies that reason.
+        """
         from sklearn.cluster import DBSCAN
+        from sklearn.metrics.pairwise import cosine_distances
 
-        return np.asarray(DBSCAN(self.eps, min_samples=1, metric="cosine").fit_predict(fingerprints))
+        disagreement = np.array([(codes != own[:, None]).mean(0) for own in codes.T])
+        distances = np.maximum(cosine_distances(fingerprints), FLOOR * disagreement)
+        return np.asarray(DBSCAN(self.eps, min_samples=1, metric="precomputed").fit_predict(distances))
 
     def _weigh(self, accuracy: Floats, clusters: Ints) -> Floats:
         ranked = np.argsort(-accuracy, kind="stable")

@@ -60,7 +60,9 @@ def test_dfpe_keeps_the_best_of_each_fingerprint_cluster():
     embeddings = dict.fromkeys(range(10), replies)
 
     def chosen(eps):
-        vote = DFPE(quantile=0, eps=eps).fit(exact(6, 9, 5, 5, 5), "A" * 10, embeddings=embeddings)
+        vote = DFPE(quantile=0, eps=eps).fit(
+            exact(60, 61, 50, 50, 50, tasks=100), "A" * 100, embeddings=embeddings
+        )
         return np.flatnonzero(vote.weights_).tolist()
 
     assert chosen(1e-4) == [0, 1, 2, 3, 4]
@@ -128,6 +130,11 @@ def test_pseudo_subjects_find_dense_regions_and_survive_json():
     topics = PseudoSubjects.from_state(json.loads(json.dumps(PseudoSubjects().fit(questions).state())))
     assert topics.predict(centres[:4]) == ["topic 1", "topic 2", "other", "other"]
     assert PseudoSubjects().fit(questions[:5]).predict(centres[:1]) == ["other"]
+
+
+def test_identical_wording_merges_only_models_that_agree():
+    vote = DFPE(quantile=0).fit(exact(9, 9, 6), "A" * 10, embeddings={0: np.ones((3, 2))})
+    assert (vote.weights_ > 0).tolist() == [True, False, True]
 
 
 def test_more_replies_are_embedded_only_where_models_might_merge():
