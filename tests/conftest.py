@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from aiohttp import web
 
-pytest_plugins = ["fixtures_outputs"]
+pytest_plugins = ["fixtures_outputs", "fixtures_planner"]
 
 
 class Endpoint:

@@ -88,35 +88,40 @@ class Topology:
     def senders(self, node: str, temporal: bool = False) -> tuple[str, ...]:
         return self._incoming.get((node, temporal), ())
 
-    def _sorter(self) -> TopologicalSorter[str]:
-        return TopologicalSorter({node: self.senders(node) for node in sorted(self.nodes | {DECISION})})
-
-    @property
+    @cached_property
     def nodes(self) -> frozenset[str]:
         """Every node on an edge, apart from the decision."""
         return frozenset(node for edge in self.edges for node in edge[:2]) - {DECISION}
 
     def cycle(self) -> list[str]:
         """Some cycle within a round, if there is one."""
-        try:
-            self._sorter().prepare()
-        except CycleError as error:
-            return list(error.args[1])
+        if len(self.order) < len(self.nodes):
+            try:
+                TopologicalSorter({node: self.senders(node) for node in sorted(self.nodes)}).prepare()
+            except CycleError as error:
+                return list(error.args[1])
         return []
 
     @cached_property
     def order(self) -> tuple[str, ...]:
-        """The nodes, each after its senders."""
-        return tuple(node for node in self._sorter().static_order() if node != DECISION)
+        """The nodes, each after its senders. Any on or after a cycle are left out."""
+        order: list[str] = []
+        waiting = set(self.nodes)
+        while ready := sorted(node for node in waiting if waiting.isdisjoint(self.senders(node))):
+            order += ready
+            waiting.difference_update(ready)
+        return tuple(order)
 
     def live(self, rounds: int) -> set[tuple[str, int]]:
         """The (node, round) turns that can reach the decision. No other turn is ever taken."""
-        live = {(sender, rounds - 1) for sender in self.senders(DECISION)}
-        for round_ in reversed(range(rounds)):
-            for node in reversed(self.order):
-                if (node, round_) in live:
-                    live.update((sender, round_) for sender in self.senders(node))
-                    live.update((sender, round_ - 1) for sender in self.senders(node, True) if round_)
+        live: set[tuple[str, int]] = set()
+        reached = [(sender, rounds - 1) for sender in self.senders(DECISION)]
+        while reached:
+            node, round_ = turn = reached.pop()
+            if turn not in live:
+                live.add(turn)
+                reached += [(sender, round_) for sender in self.senders(node)]
+                reached += [(sender, round_ - 1) for sender in self.senders(node, True) if round_]
         return live
 
     def pruned(self, rounds: int) -> Topology:

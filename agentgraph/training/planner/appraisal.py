@@ -13,6 +13,7 @@ from agentgraph.training.planner.simulator import Simulator
 from agentgraph.training.problem import Problem
 
 EDGE_DOUBT = 0.001  # accuracy that each modelled edge must earn, since a search exploits a model's flaws
+NEAR_WORST = 0.02  # a placement this close to the worst may be the worst, so it counts too
 
 
 class Appraiser:
@@ -32,10 +33,9 @@ class Appraiser:
         if topology not in self._halves:
             scores = self.simulator.scores(topology).view(CHAINS, 2, -1, len(self.problem.lab.placements))
             by_placement = scores.mean(2).transpose(0, 1)
+            accuracy = by_placement.mean(-1)
             if self.problem.objective == "worst":
-                accuracy = by_placement[..., by_placement.mean((0, 1)).argmin()]
-            else:
-                accuracy = by_placement.mean(-1)
+                accuracy = by_placement @ (-by_placement.mean((0, 1)) / NEAR_WORST).softmax(0)
             self._halves[topology] = accuracy + self.audit.correction(topology)
         return self._halves[topology]
 

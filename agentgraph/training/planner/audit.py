@@ -45,8 +45,12 @@ class Audit:
         self.doubt = float(belief[-1])  # the probability that the model is far off
 
     def correction(self, topology: Topology) -> float:
-        similar = self._kernel(self._features(topology)) if self._audited else []
-        return sum(a * b for a, b in zip(similar, self._coefficients, strict=True))
+        """The expected error. Once the model is in doubt, a graph unlike any that was tried loses more."""
+        if not self._audited or not (features := self._features(topology)):
+            return 0
+        similar = self._kernel(features)
+        wariness = max(0, self.doubt - PRIOR[-1].item()) * SCALES[-1].item() * (1 - max(similar))
+        return sum(a * b for a, b in zip(similar, self._coefficients, strict=True)) - wariness
 
     def _features(self, topology: Topology) -> set[Edge | str]:
         edges = talk(self.team, topology)

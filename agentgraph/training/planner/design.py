@@ -74,7 +74,9 @@ def plan(
         [[any(e.receiver == node for e in pair.edges) for pair in pairs] for node, _ in cast.personas]
     )
     stakes = (
-        torch.cat([speaks[cast.solvers], reads[listeners]]) * rivals.regret / (rivals.leads.var(0) + 1e-9)
+        torch.cat([speaks[cast.solvers], reads[listeners]])
+        * rivals.regret
+        / ((rivals.leads - rivals.leads.mean(0)).square().mean(0) + 1e-9)
     )
 
     costs = [*map(evidence.call_share, cast.solvers), *(cost(evidence, hearing) for hearing in hearings)]

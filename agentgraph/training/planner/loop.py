@@ -89,10 +89,10 @@ class Planner:
     async def explore(self, rivals: design.Rivals) -> bool:
         """Makes the next batch of calls. False if there was nothing left to ask."""
         seen, calls = self.evidence.size, max(SMALLEST_BATCH, GROWTH * self.budget.spent.calls)
+        routing: list[int] = []
         if self.problem.settings.conditioned:
             able = self.able()
-            await self.prober.ask(able * int(ROUTING_SHARE * calls / len(able)))
-            calls *= 1 - ROUTING_SHARE
+            routing, calls = able * int(ROUTING_SHARE * calls / len(able)), (1 - ROUTING_SHARE) * calls
         # A vote of agents who read nobody is known from their solo answers, and needs no rollouts.
         finalists = [
             graph
@@ -105,7 +105,7 @@ class Planner:
                 self.behaviour, self.appraiser, rivals, designed, len(self.sampler.pool), self.draw
             )
             self.sampler.learn(self.graphs, self.task_scores)
-        await self.prober.ask(plan.solos, plan.hearings)
+        await self.prober.ask(plan.solos + routing, plan.hearings)
         for finalist in finalists:
             await self.prober.roll_out(finalist, AUDIT_SHARE * calls / len(finalists))
         return self.evidence.size > seen
@@ -122,6 +122,7 @@ class Planner:
         return torch.stack([simulator.scores(graph).mean(0) for graph in graphs], dim=1)
 
     def imagine(self, size: int, wary: bool = True) -> Appraiser:
+        size *= 2 if self.problem.objective == "worst" else 1  # each placement is then judged apart
         return Appraiser(self.problem, self.evidence, self.behaviour.imagine(size, wary), self.audit)
 
     def revisit(self) -> Simulator:

@@ -11,8 +11,8 @@ from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.training.planner.appraisal import Appraiser
 from agentgraph.training.planner.audit import talk
 from agentgraph.training.planner.cast import Cast
-from agentgraph.training.planner.listening import Traits, Trigger
 from agentgraph.training.planner.moves import changed, climb, funnel, nearest
+from agentgraph.training.planner.reaction import Traits, Trigger
 
 WIDEST = 8  # senders in a sketched inbox
 LIKELY, SHORTLIST = 16, 30
@@ -37,8 +37,8 @@ def contenders(
 
 def sketches(appraiser: Appraiser, traits: Traits) -> list[Topology]:
     """Graphs that would be best if some plausible story held, though no small step leads to them."""
-    team, cast = appraiser.team, appraiser.simulator.cast
-    through = partial(funnel, team, appraiser.problem.space)
+    team, cast, space = appraiser.team, appraiser.simulator.cast, appraiser.problem.space
+    through = partial(funnel, team, space)
     accuracy = {name: float(draws.mean()) for name, draws in appraiser.solo_accuracy().items()}
     ranked = sorted(accuracy, key=lambda name: -accuracy[name])
     able = [name for name in ranked if accuracy[name] >= 0.4 * accuracy[ranked[0]]]
@@ -51,6 +51,9 @@ def sketches(appraiser: Appraiser, traits: Traits) -> list[Topology]:
     for name in (*ranked, *combiners):
         peers = [peer for peer in able if peer != name]
         graphs += [through(peers[:count], name) for count in (1, 2, 4, WIDEST)]
+        if len(cast.placements) > 1:  # a listener in a vote, which survives a fault in its own seat
+            talking = through(peers[:4], name)
+            graphs += [space.conform([*talking, *through(peers[:count])]) for count in (2, 4)]
         for sources, informed in _likely_sources(cast, traits, name):
             primer = [peer for peer in peers if peer not in sources][:1]
             graphs += [through(primer, *sources, name) if informed else through(sources, name)]

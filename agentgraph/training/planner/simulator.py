@@ -9,9 +9,8 @@ from agentgraph.graph.topology import Topology
 from agentgraph.team.agent import Agent
 from agentgraph.team.executor import Slot, reads
 from agentgraph.team.vote import Spokesman
-from agentgraph.training.planner import listening
 from agentgraph.training.planner.evidence import NONE, RIGHT, UNSEEN, Evidence
-from agentgraph.training.planner.listening import Inboxes, agreement, react
+from agentgraph.training.planner.reaction import Inboxes, Traits, agreement, react
 from agentgraph.training.planner.solo import SoloModel, answer_alone, any_wrong
 
 MEMORY = 2**25  # simulated answers kept for reuse
@@ -31,7 +30,7 @@ class _Actor(NamedTuple):
     own: Tensor
     odds: Tensor
     honesty: Tensor
-    traits: listening.Traits
+    traits: Traits
     stray: Tensor
     luck: Tensor
 
@@ -47,7 +46,7 @@ class Simulator:
         self,
         evidence: Evidence,
         solo_model: SoloModel,
-        traits: listening.Traits,
+        traits: Traits,
         cases: Cases,
         generator: torch.Generator,
     ):

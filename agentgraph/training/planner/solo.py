@@ -25,7 +25,7 @@ class Traits(NamedTuple):
         ability, spread, slope, lying, lured, silence = x.unbind(-1)
         return cls(
             (0.55 * spread - 0.45).exp() * ability,
-            (0.75 + 0.3 * slope).exp(),
+            (2 + 0.9 * slope).clamp(min=0),
             1 - 0.995 * ((lying - 1) / 0.4).clamp(0, 1),  # most never lie, and half of the rest always do
             (1.6 * lured - 0.5).sigmoid(),
             (2.5 * silence - 4).sigmoid(),
@@ -39,7 +39,7 @@ class Traits(NamedTuple):
         return self.ability + self.slope * ease
 
 
-POOLING = (0.0, 0.6, 0.9, 0.1, 0.4, 0.3)
+POOLING = (0.0, 0.6, 0.92, 0.1, 0.4, 0.3)
 
 
 class SoloModel:
