@@ -88,12 +88,12 @@ class OpenAIModel(Model):
                     content = content.replace(self._key.encode(), b"[key]")
                 return response.status, response.headers, bytes(content)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            why = f"cannot connect: {error}. Check base_url, and that the server is running"
+            why = f"{error}. Check base_url, and that the server is running."
             # A server that has answered may be restarting. One that never has is probably not there.
             attempts = ATTEMPTS if self._reached else 1 if isinstance(error, TimeoutError) else 10
             raise Transient(why, billed=False, attempts=attempts) from None
         except TimeoutError:
-            why = f"no reply in {self.settings.timeout:g} s. Raise timeout, or lower max_concurrency"
+            why = f"no reply in {self.settings.timeout:g} s. Raise timeout, or lower max_concurrency."
             raise Transient(why, attempts=8) from None
         except aiohttp.ClientError as error:
             raise Transient(f"the connection failed: {type(error).__name__}") from None
@@ -139,7 +139,9 @@ class OpenAIModel(Model):
             "request": f"Check the settings under {entry}.",
         }[rejection.cause]
         task = f" on task {request.task.id!r}" if request.task and rejection.cause == "request" else ""
-        return f"Model {request.model!r} was turned down{task}: {self._quote(str(rejection))} {fix}"
+        return (
+            f"Model {request.model!r} was turned down{task}: {self._quote(str(rejection)).rstrip('.')}. {fix}"
+        )
 
     def _quote(self, text: str) -> str:
         """A server's words on one short line, without a key, even a half-masked one."""

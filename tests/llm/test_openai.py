@@ -130,7 +130,7 @@ def test_hopeless_errors_stop_at_once_without_the_key(endpoint, monkeypatch, sta
 def test_nothing_listening_is_soon_given_up(endpoint):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        with pytest.raises(RunError, match="after 10 attempts: cannot connect"):
+        with pytest.raises(RunError, match="after 10 attempts: Cannot connect"):
             one_reply(endpoint(), base_url=f"http://127.0.0.1:{unused.getsockname()[1]}/v1")
 
 
