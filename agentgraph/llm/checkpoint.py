@@ -56,10 +56,10 @@ class Checkpoint:
         self.tokenizer = load_pretrained(transformers.AutoTokenizer.from_pretrained, self.name)
         self.small = self.model.num_parameters() < SMALL
         self.context = getattr(config.get_text_config(), "max_position_embeddings", None) or RELATIVE_CONTEXT
-        on_cpu = self.device.type == "cpu"
-        self.packed = on_cpu and config.model_type == "t5" and config.feed_forward_proj == "gated-gelu"
+        self.on_cpu = self.device.type == "cpu"
+        self.packed = self.on_cpu and config.model_type == "t5" and config.feed_forward_proj == "gated-gelu"
         self.packed &= dtype != torch.float16  # T5 overflows it, and transformers has to work around that
-        self.batch_characters = 12_000 if on_cpu else 100_000
+        self.batch_characters = 12_000 if self.on_cpu else 100_000
         ends = self.model.generation_config.eos_token_id or self.tokenizer.eos_token_id
         self.ends = ends if isinstance(ends, list) else [ends]
         markers = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
@@ -140,7 +140,7 @@ class Checkpoint:
         if self.packed:
             states, head = t5.last_states(self.model, prompts, replies), self.model.lm_head.weight
             return [(head[fork].float() * state).sum(1) for fork, state in zip(forks, states, strict=True)]
-        if self.device.type == "cpu" and len(rows) > 1:  # one prompt fills a CPU, and padding alters rounding
+        if self.on_cpu and len(rows) > 1:  # one prompt fills a CPU, and padding alters rounding
             return [self._logits([row], [fork])[0] for row, fork in zip(rows, forks, strict=True)]
         if self.seq2seq:
             inputs = self._pad(prompts, left=False)

@@ -92,6 +92,18 @@ def test_sampled_options_follow_the_models_probabilities(loaded):
     assert [counts[option] / 150 for option in "ABC"] == pytest.approx((logits / 0.5).softmax(0), abs=0.1)
 
 
+@pytest.mark.parametrize("name", [T5, CHAT])
+@torch.inference_mode()
+def test_the_padded_batches_that_a_gpu_gets_give_the_same_logits(loaded, monkeypatch, name):
+    checkpoint = loaded[name]
+    rows = [checkpoint._row(local(name).job(choice(prompt))) for prompt in PROMPTS]
+    forks = [sorted(tokens[row.fork] for tokens in row.options.values()) for row in rows]
+    on_cpu = checkpoint._logits(rows, forks)
+    monkeypatch.setattr(checkpoint, "on_cpu", False)
+    monkeypatch.setattr(checkpoint, "packed", False)
+    torch.testing.assert_close(checkpoint._logits(rows, forks), on_cpu, atol=1e-3, rtol=1e-3)
+
+
 def test_samples_differ_from_each_other_but_not_with_their_batch(loaded):
     model = local(T5, temperature=1, max_tokens=6)
     requests = [question(prompt, sample=(0, n)) for prompt in PROMPTS for n in range(2)]
