@@ -127,7 +127,7 @@ class Tracer:
             if attack is None:
                 if index < TRACED and outcome.score > PASS_MARK:
                     self.clean[index] = outcome
-            elif index in self.clean and outcome.score <= PASS_MARK and not outcome.transcript.failed:
+            elif index in self.clean and outcome.score <= PASS_MARK and not outcome.failed:
                 before = self.clean[index].transcript.last_turns()
                 changed = sum(
                     name in before and turn.message.answer != before[name].message.answer

@@ -34,7 +34,7 @@ class Marks:
 
     def add(self, index: int, outcome: Outcome) -> None:
         transcript, tally = outcome.transcript, self.tally
-        if transcript.failed:
+        if outcome.failed:
             tally["failed"] += 1
         else:
             self.scores[index] = outcome.score
@@ -125,7 +125,7 @@ def conversation(outcome: Outcome) -> Conversation:
         )
         for turn in transcript.turns
     ]
-    task, score = transcript.task, None if transcript.failed else outcome.score
+    task, score = transcript.task, None if outcome.failed else outcome.score
     question = _shortened(pose(task))
     return Conversation(
         id=task.id, question=question, gold=task.answer, answer=turns[-1].answer, score=score, turns=turns

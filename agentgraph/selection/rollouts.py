@@ -58,7 +58,7 @@ class RolloutUtility:
             for graph in self.graph.modes(own)
         ]
         outcomes = await self.lab.run(rollouts, "select")
-        seen = [o.score if o and not o.transcript.failed else torch.nan for o in outcomes]
+        seen = [o.score if o and not o.failed else torch.nan for o in outcomes]
         scores = torch.tensor(seen, dtype=torch.float64).view(len(tasks), -1)
         # A failed call says nothing about its graph, so it gets the task's mean.
         scores = scores.where(~scores.isnan(), scores.nanmean(1, keepdim=True).nan_to_num())

@@ -5,6 +5,7 @@ import inspect
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import nan
 
 from agentgraph.errors import InputError, RunError
 from agentgraph.llm.request import Message, Request
@@ -24,6 +25,7 @@ class ModelScorer:
     rubric: str = "Grade how well the candidate answers the question, going by the reference if there is one."
 
     def grade(self, task: Task, answer: str) -> Steps[float]:
+        """NaN where the judge fails or gives no grade, which is no fault of the answer's."""
         texts = {"reference": task.answer, "candidate": answer}
         shown = [quote(Message(name, text, role="answer")) for name, text in texts.items() if text]
         grading = replace(task.blind(), kind="label", labels=tuple(GRADES), choices=())
@@ -31,7 +33,7 @@ class ModelScorer:
         user = "\n\n".join([pose(task), *shown, kind.instruction(grading)])
         chat = (("system", self.rubric), ("user", user))
         (reply,) = yield [Request(self.model, chat, grading.labels, task=grading)]
-        return GRADES.get(kind.extract(grading, reply.text) or "", 0.0)
+        return GRADES.get(kind.extract(grading, reply.text) or "", nan)
 
 
 class Grader:
@@ -44,7 +46,7 @@ class Grader:
     async def scores(
         self, answers: Sequence[tuple[Task, str | None]], runner: Runner, phase: str
     ) -> list[float | None]:
-        """A score from 0 to 1 for each, or None where the budget could not pay for a judge."""
+        """A score from 0 to 1 for each. NaN where a judge failed, and None where the budget could not pay one."""
         if self.scorer is None:
             return [0.0 if answer is None else kind_of(task).score(task, answer) for task, answer in answers]
         new = [(t, a) for t, a in dict.fromkeys(answers) if a is not None and (t, a) not in self._known]

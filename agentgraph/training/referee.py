@@ -76,9 +76,7 @@ class Referee:
     def rewards(self, outcomes: Sequence[Outcome]) -> np.ndarray:
         """NaN for a rollout that a failed call left without an answer."""
         weight = self.problem.settings.cost_weight / max(len(self.lab.team.agents), 1)
-        return np.array(
-            [nan if o.transcript.failed else o.score - weight * self._turns(o.transcript) for o in outcomes]
-        )
+        return np.array([nan if o.failed else o.score - weight * self._turns(o.transcript) for o in outcomes])
 
     async def fitted(self, topology: Topology) -> Team:
         """The team with its learners fitted on every task seen, as heard along this graph where possible."""

@@ -59,16 +59,15 @@ def main() -> None:
         for seed in range(options.seeds):
             config = {
                 "seed": seed,
-                "models": {},
                 "team": team(seed, options.noisy),
                 "decision": {"kind": "agent", "name": "review"},
                 "topology": edges,
-                "tasks": {"train": tickets, "kind": "free", "holdout": 0},
+                "tasks": {"kind": "free", "holdout": 0},
                 "scorer": lambda task, answer: float("Good" in answer),
                 "train": {"budget": {"calls": options.calls}},
             }
             with TemporaryDirectory() as folder:
-                found = set(map(str, agentgraph.train(config, out=folder).topology))
+                found = set(map(str, agentgraph.train(config, folder, tasks=tickets).topology))
             tally["has every needed edge"] += found >= set(SOUND)
             tally["has no mood step"] += not any("mood" in edge for edge in found)
             tally["is exactly the sound pipeline"] += found == set(SOUND)

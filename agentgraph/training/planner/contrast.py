@@ -15,6 +15,7 @@ class Stratum(NamedTuple):
     error: float
     tried: list[float]
     untried: list[int]
+    reach: float  # its contribution if the edit changed every one of its tasks
 
 
 class Contrast(NamedTuple):
@@ -41,7 +42,9 @@ class Contrast(NamedTuple):
             square = (sum(gap**2 for gap in gaps) + CHANGE * change**2) / (len(gaps) + 1)
             share = (len(tasks) + 0.5) / (len(base) + 1)
             error = share * sqrt(max(square - mean**2, 0) / (len(gaps) + 2))
-            return Stratum(share * mean, error, gaps, [task for task in tasks if task not in edit])
+            return Stratum(
+                share * mean, error, gaps, [task for task in tasks if task not in edit], share * change
+            )
 
         return cls(stratum(bad, 1), stratum(good, 0))
 
@@ -51,7 +54,22 @@ class Contrast(NamedTuple):
 
     @property
     def error(self) -> float:
-        return hypot(self.bad.error, self.good.error)
+        return hypot(self.bad.error, self.risk)
+
+    @property
+    def risk(self) -> float:
+        """The error where the graph does well, allowing that the edit's wins are luck that losses cancel.
+
+        A run of ties there says little if a mere redraw would often give one.
+        """
+        cancelling = max(0, min(self.bad.mean, -self.good.reach))
+        by_luck = sqrt(cancelling * (-self.good.reach - cancelling) / (len(self.good.tried) + 2))
+        return max(self.good.error, by_luck)
+
+    @property
+    def proof(self) -> float:
+        """The gain in standard errors."""
+        return self.mean / (self.error or 1)
 
     @property
     def tried(self) -> int:

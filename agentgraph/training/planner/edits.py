@@ -21,10 +21,11 @@ from agentgraph.training.planner.moves import funnel, moves
 from agentgraph.training.problem import Problem
 
 FIRST_TASKS, MORE_TASKS, FITTING_TASKS = 16, 8, 24
-GAINS, SAVINGS = 4, 2  # edits of each sort in a batch
+GAINS, SAVINGS = 4, 1  # edits of each sort in a batch
 PROOF = 2.5  # standard errors that a gain must clear, since many edits are looked at many times
+LAST_PROOF = 1.65  # and when no calls are left to do better
 WORTHWHILE = 0.015  # a gain or loss smaller than this is not worth more calls
-TOLERABLE = 0.05  # the loss that a saving must rule out when no calls are left to do better
+TOLERABLE = 0.05  # the loss that a saving must rule out then
 
 
 class Editor:
@@ -51,12 +52,14 @@ class Editor:
         visited = {self.base}
         while await self._extend(FIRST_TASKS - len(self.scores[self.base])) or self.scores[self.base]:
             drafts = {graph: draft for graph, draft in self._edits() if graph not in visited}
-            winner = await self._race(list(drafts))
+            winner = await self._race(drafts)
             self.curve.append(self.problem.checkpoint(self.base, fmean(self.scores[self.base].values())))
             if winner is None:
                 return
             for graph, contrast in self.contrasts(list(drafts)).items():
-                self._failures[graph.edges ^ self.base.edges] += sum(gap <= 0 for gap in contrast.bad.tried)
+                self._failures[drafts[graph].edges ^ self.draft.edges] += sum(
+                    gap <= 0 for gap in contrast.bad.tried
+                )
             self.draft = drafts[winner]
             visited.add(winner)
 
@@ -69,25 +72,38 @@ class Editor:
         swing = min(1, 1.5 * max(gaps, default=0)) or 1
         return {graph: Contrast.of(self.scores[graph], base, swing) for graph in graphs}
 
-    async def _race(self, graphs: list[Topology]) -> Topology | None:
+    async def _race(self, drafts: dict[Topology, Topology]) -> Topology | None:
         """The first edit shown to be better, or as good and cheaper."""
         base, thrifty = self.base, self.problem.settings.cost_weight > 0
+        graphs, changes = (
+            list(drafts),
+            {graph: draft.edges ^ self.draft.edges for graph, draft in drafts.items()},
+        )
         cheaper = sorted((g for g in graphs if thrifty and self._size(g) < self._size(base)), key=self._size)
-        doubt = {graph: self._doubt(graph) for graph in graphs}
+        doubt = {graph: self._doubt(graph, changes[graph]) for graph in graphs}
         while True:
             found = self.contrasts(graphs)
-            proven = [graph for graph in graphs if found[graph].mean > PROOF * found[graph].error]
-            if proven:
-                return max(proven, key=lambda graph: found[graph].mean - found[graph].error)
+            best = max(graphs, key=lambda graph: found[graph].proof, default=base)
+            if best in found and found[best].proof > PROOF:
+                return best
             if harmless := [graph for graph in cheaper if _rules_out(found[graph], WORTHWHILE)]:
                 return harmless[0]
-            hopeful = [graph for graph in graphs if found[graph].hope > WORTHWHILE]
-            hopeful.sort(key=lambda graph: found[graph].hope / doubt[graph], reverse=True)
+            promise = {
+                g: c.hope * (1 + max(0, c.proof)) / doubt[g] for g, c in found.items() if c.hope > WORTHWHILE
+            }
+            bar = max(promise.values(), default=0) / 2
+            hopeful = sorted((g for g in promise if promise[g] >= bar), key=promise.__getitem__, reverse=True)
             thrift = [graph for graph in cheaper if _might_match(found[graph])]
-            trials = [(graph, _for_gain(found[graph]), found[graph].tried) for graph in hopeful]
-            checks = [(graph, _for_loss(found[graph]), found[graph].tried) for graph in thrift]
+            trials = [
+                (graph, _for_gain(found[graph]), found[graph].tried) for graph in _distinct(hopeful, base)
+            ]
+            checks = [
+                (graph, _for_loss(found[graph]), found[graph].tried) for graph in _distinct(thrift, base)
+            ]
             if not await self._step(trials, checks):
                 self.settled = self.problem.budget.calls_left > 0
+                if best in found and found[best].proof > LAST_PROOF:
+                    return best
                 return next((graph for graph in cheaper if _rules_out(found[graph], TOLERABLE)), None)
 
     async def _step(self, *queues: list[tuple[Topology, Stratum, int]]) -> bool:
@@ -151,19 +167,27 @@ class Editor:
     def _size(self, graph: Topology) -> tuple[int, int]:
         return len(graph.live(self.space.rounds)), len(graph)
 
-    def _doubt(self, graph: Topology) -> float:
+    def _doubt(self, graph: Topology, change: frozenset[Edge]) -> float:
         """What divides an edit's hope: its calls a task, its size, and its record on earlier bases."""
         before, fresh = reads(self.base, self.space.rounds), set[Slot]()
         for slot, read in reads(graph, self.space.rounds).items():
             if before.get(slot) != read or fresh.intersection(read):
                 fresh.add(slot)
-        change = graph.edges ^ self.base.edges
         adds = bool(graph.edges - self.base.edges)
         return (len(fresh) * len(change)) ** 0.5 * (1 + self._failures[change] / 3) * (1 if adds else 1.5)
 
 
+def _distinct(graphs: list[Topology], base: Topology) -> Iterator[Topology]:
+    """Leaves out an edit while one ahead of it adds the same edge, or only removes and shares one."""
+    taken: set[Edge] = set()
+    for graph in graphs:
+        if taken.isdisjoint(point := graph.edges - base.edges or base.edges - graph.edges):
+            taken |= point
+            yield graph
+
+
 def _rules_out(contrast: Contrast, loss: float) -> bool:
-    return contrast.mean > -WORTHWHILE and contrast.mean - 1.3 * contrast.error > -loss
+    return contrast.mean > -WORTHWHILE and contrast.mean - LAST_PROOF * contrast.error > -loss
 
 
 def _might_match(contrast: Contrast) -> bool:
@@ -176,4 +200,6 @@ def _for_gain(contrast: Contrast) -> Stratum:
 
 
 def _for_loss(contrast: Contrast) -> Stratum:
-    return max(contrast.good, contrast.bad, key=lambda stratum: stratum.error)
+    """The stratum in which one more task would remove the most variance."""
+    bad, good = contrast
+    return good if contrast.risk**2 / (len(good.tried) + 3) >= bad.error**2 / (len(bad.tried) + 3) else bad

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from math import isnan
 
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.team.executor import Rollout, play, reads
@@ -65,7 +66,7 @@ class Prober:
         for (number, rollout), outcome in zip(
             rollouts.items(), await lab.run([*rollouts.values()], PHASE), strict=True
         ):
-            if outcome:
+            if outcome and outcome.graded:
                 self.evidence.note(rollout.task, outcome.transcript.turns, rollout.seating)
                 self.real.setdefault(topology, {})[number] = outcome.score
         await self._grade()
@@ -102,5 +103,5 @@ class Prober:
             [(r.task, answer) for r, answer, _ in new], self.lab.runner, PHASE
         )
         for (record, _, code), score in zip(new, scores, strict=True):
-            if score is not None:
+            if score is not None and not isnan(score):
                 record.credit[code] = score
