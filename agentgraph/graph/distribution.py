@@ -53,12 +53,13 @@ class GraphDistribution(nn.Module):
         """A distribution whose mode is this graph, and whose logits are ±`confidence`."""
         space.check_edges(topology.edges)
         if not space.allows(topology):
-            raise InputError(f"The graph {topology} lacks a required edge, or has a forbidden one or a cycle.")
+            raise InputError(f"{topology} lacks a required edge, or has a forbidden one or a cycle.")
         graph = cls(space)
         place = {node: index for index, node in enumerate(topology.order)}
-        with torch.no_grad():
-            graph.logits += confidence * torch.tensor([1 if e in topology.edges else -1 for e in space.free])
-            graph.scores -= confidence * torch.tensor([place.get(node, len(place)) for node in space.nodes])
+        signs = [1 if edge in topology.edges else -1 for edge in space.free]
+        graph.logits.data = confidence * torch.tensor(signs).float()
+        places = [place.get(node, len(place)) for node in space.nodes]
+        graph.scores.data = -confidence * torch.tensor(places).float()
         return graph
 
     @classmethod

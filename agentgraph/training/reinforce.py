@@ -113,7 +113,7 @@ class _Run:
         rewards = torch.tensor(np.array([self.referee.rewards(row) for row in rows]))
         advantages = (rewards - rewards.nanmean(1, keepdim=True)).nan_to_num().flatten()
         self.ascend(advantages, self.graph.log_prob(draws))
-        self.recent.extend(o.score for row in rows for o in row if not o.transcript.failed)
+        self.recent.extend(o.score for row in rows for o in row if not o.failed)
         return True
 
     def ascend(self, advantages: torch.Tensor, log_probs: torch.Tensor) -> None:
@@ -148,10 +148,10 @@ class _Run:
         worst = table.sum(0).argmin(0)
         gap = paired(table[:, worst[0], 0], table[:, worst[1], 1])
         won = gap.value > 0 and gap.p < DUEL_P
+        verdict = "The trained graph replaces yours" if won else "Your graph is kept"
         self.findings.notes.append(
-            f"{'The trained graph replaces yours' if won else 'Your graph is kept'}: on {gap.n} paired tasks, "
-            f"training changed the score less cost by {100 * gap.value:+.1f} points "
-            f"({100 * gap.low:+.1f} to {100 * gap.high:+.1f})."
+            f"{verdict}: on {gap.n} paired tasks, training changed the score less cost by "
+            f"{100 * gap.value:+.1f} points ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})."
         )
         return won
 

@@ -1,4 +1,4 @@
-"""The paper's comparison: one part training and seven parts selection, against eight parts random training."""
+"""The paper's comparison: one part training and seven parts selection, against eight of random training."""
 
 from world import compare, options
 

@@ -129,7 +129,7 @@ class World:
 
 
 class _Recorded(Model):
-    """Tokens are those of the prompt and of the recorded replies read and written, at four characters each."""
+    """Counts the prompt and the recorded replies read and written, at four characters a token."""
 
     def __init__(self, world: World) -> None:
         self.world, self.max_tokens = world, 2048
