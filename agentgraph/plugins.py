@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from agentgraph.errors import InputError, unknown
+from agentgraph.neighbours import offer
 from agentgraph.seeds import derive
 
 SUFFIXES = (".py", ".yaml", ".yml")
@@ -56,15 +57,15 @@ def _load_file(kind: str, path: Path, attribute: str) -> Any:
         raise InputError(f"The {kind} file {path} does not exist. Paths are relative to the config.")
     if path.suffix.lower() != ".py":
         return path
-    module = _import(path.resolve(), path.read_bytes())
+    module = _import(path.resolve(), path.read_bytes(), *offer(path))
     if attribute and not hasattr(module, attribute):
         raise InputError(f"{path} defines no {attribute!r}.")
     return getattr(module, attribute) if attribute else module
 
 
 @cache
-def _import(path: Path, source: bytes) -> ModuleType:
-    """Cached by source, so that a file edited in a notebook's lifetime is read again."""
+def _import(path: Path, source: bytes, *_imported: bytes) -> ModuleType:
+    """Cached by source, so that an edit to a file or its neighbours in a notebook's lifetime counts."""
     spec = spec_from_file_location(f"agentgraph_plugin_{derive(str(path)):x}", path)
     assert spec is not None
     module = sys.modules[spec.name] = module_from_spec(spec)

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,9 +18,10 @@ from filelock import FileLock, Timeout
 
 from agentgraph.errors import InputError, RunError
 from agentgraph.llm.store import Store
+from agentgraph.neighbours import neighbours
 from agentgraph.runs import folder
 from agentgraph.runs.config import Config
-from agentgraph.runs.files import digest, replacing, write_text, writing
+from agentgraph.runs.files import code_digest, digest, replacing, write_text, writing
 from agentgraph.runs.folder import (
     CONFIG,
     EARLIER,
@@ -46,6 +48,10 @@ LIBRARIES = (
 )
 # Settings that change where or how fast calls are made, and never what comes of them.
 INCIDENTAL = ("base_url", "api_key_env", "max_concurrency", "timeout", "ray")
+# Keys are often kept in a module of their own, so that they stay behind when the code is shared.
+SECRET = re.compile(
+    rb"""(key|token|secret|password)["'\]]*(: str)? ?[:=] ?["'][\w.+/=-]{16}|["']sk-[\w-]{16}""", re.I
+)
 
 
 def check_usable(path: Path) -> None:
@@ -93,16 +99,16 @@ class Archive:
         def keep(found: Reference) -> str | None:
             if not found.path.is_absolute():
                 return None
-            relative = os.path.relpath(found.path, self.path)
             if found.use != "part" or not found.path.is_file():
-                return relative if found.use == "data" else None
-            inputs[".".join(map(str, found.place))] = content = digest(found.path)
-            copy = f"{FILES}/{content[:12]}/{found.path.name}"
-            if copy not in origins:
-                with replacing(self.draft / copy) as draft:
-                    shutil.copyfile(found.path, draft)
-            origins[copy] = relative
-            return found.at(copy)
+                return os.path.relpath(found.path, self.path) if found.use == "data" else None
+            inputs[".".join(map(str, found.place))] = content = code_digest(found.path)
+            place = f"{FILES}/{content[:12]}"
+            for name, original in _belongings(found.path).items():
+                if (copy := f"{place}/{name}") not in origins:
+                    with replacing(self.draft / copy) as draft:
+                        shutil.copyfile(original, draft)
+                origins[copy] = os.path.relpath(original, self.path)
+            return found.at(f"{place}/{found.path.name}")
 
         data = _savable(relocated(config.resolved(), keep))
         write_text(self.draft / CONFIG, yaml.safe_dump(data, sort_keys=False, allow_unicode=True))
@@ -166,6 +172,13 @@ class Archive:
         shutil.rmtree(self.draft, ignore_errors=True)
         for part in self.path.glob(".*.part"):
             part.unlink(missing_ok=True)
+
+
+def _belongings(file: Path) -> dict[str, Path]:
+    """A file and the neighbours that it imports, by their paths from its folder."""
+    shareable = (source for source in neighbours(file).values() if not SECRET.search(source.read_bytes()))
+    home = file.resolve().parent
+    return {source.relative_to(home).as_posix(): source for source in shareable} | {file.name: file}
 
 
 def _savable(data: Any) -> Any:

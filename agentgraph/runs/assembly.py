@@ -1,6 +1,8 @@
 """Builds the team, its graphs, its models and its scorer from a config."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from agentgraph.runs.config import (
     Member,
     Rule,
 )
-from agentgraph.runs.files import digest
+from agentgraph.runs.files import code_digest
 from agentgraph.runs.references import IN_MEMORY, source_digest
 from agentgraph.runs.source import Source
 from agentgraph.tasks.task import Scorer
@@ -76,7 +78,7 @@ def build_scorer(config: Config, source: Source) -> Scorer | ModelScorer | None:
 
         return passes_tests
     with source.at("scorer"):
-        return _callable("scorer", config.scorer, "tests")
+        return _taking(_callable("scorer", config.scorer, "tests"), "task", "answer")
 
 
 def _member(entry: Member, config: Config) -> Node:
@@ -117,9 +119,9 @@ def _seat(entry: FunctionEntry) -> str:
 def _function_model(entry: FunctionEntry) -> Model:
     from agentgraph.llm.function import FunctionModel
 
-    function = _callable("function", entry.function)
+    function = _taking(_callable("function", entry.function), "task", "inbox")
     located = plugins.split_path(entry.function) if isinstance(entry.function, str) else None
-    version = entry.version or (digest(located[0]) if located else source_digest(function))
+    version = entry.version or (code_digest(located[0]) if located else source_digest(function))
     return FunctionModel(function, version, entry.reuse, entry.max_concurrency)
 
 
@@ -132,6 +134,16 @@ def _callable(kind: str, reference: str | Callable[..., Any], *built_in: str) ->
     if not callable(found):
         raise InputError(f"Name the {kind} in its Python file, as in {Path(reference).stem}.py:my_{kind}.")
     return found
+
+
+def _taking(function: Callable[..., Any], *arguments: str) -> Callable[..., Any]:
+    """A wrong signature would otherwise show only after other calls had been paid for."""
+    try:
+        with suppress(ValueError):  # not written in Python
+            inspect.signature(function, follow_wrapped=False).bind(*arguments)
+    except TypeError as error:
+        raise InputError(f"The function must take ({', '.join(arguments)}): {error}.") from None
+    return function
 
 
 def _saved(reference: Any) -> Any:

@@ -9,6 +9,7 @@ from hashlib import file_digest, sha256
 from pathlib import Path
 
 from agentgraph.errors import InputError, RunError
+from agentgraph.neighbours import neighbours
 
 MANIFEST = "run.json"  # marks a run folder
 
@@ -71,3 +72,9 @@ def digest(source: Path | bytes) -> str:
         return sha256(source).hexdigest()
     with source.open("rb") as file:
         return file_digest(file, sha256).hexdigest()
+
+
+def code_digest(file: Path) -> str:
+    """A Python file counts together with the neighbours that it imports."""
+    own, imported = digest(file), [(name, digest(source)) for name, source in neighbours(file).items()]
+    return digest(ascii((own, imported)).encode()) if imported else own

@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentgraph.errors import InputError
+from agentgraph.neighbours import neighbours
 from agentgraph.runs.config import Config
-from agentgraph.runs.files import digest
+from agentgraph.runs.files import code_digest, digest
 from agentgraph.runs.folder import FILES, Run
 from agentgraph.runs.references import Reference, references, relocated
 
@@ -33,16 +34,16 @@ def check(run: Run, config: Config, trust: bool) -> None:
 
 def adopt(run: Run) -> None:
     """Remembers a run that this user has just trained."""
-    origins = [(str(original), digest(original)) for original in _originals(run).values()]
+    origins = [(str(original), code_digest(original)) for original in _originals(run).values()]
     _remember([*_powers(run, run.config), *origins])
 
 
 def at_home(run: Run, config: Config) -> Config:
-    """With the user's own unchanged files in place of their copies, so that they find their neighbours."""
+    """With the user's own unchanged files in place of their copies, so that they find their data."""
     known = {
         copy: original
         for copy, original in _originals(run).items()
-        if _mark((str(original), digest(original))).exists()
+        if _mark((str(original), code_digest(original))).exists()
     }
     return Config.model_validate(
         relocated(
@@ -52,12 +53,13 @@ def at_home(run: Run, config: Config) -> Config:
 
 
 def _originals(run: Run) -> dict[Path, Path]:
-    """The Python files that are still where they were copied from, and still equal their copies."""
+    """The Python files that are still where they were copied from, unchanged, as is all that they import."""
     pairs = {_within(run, copy): _within(run, original) for copy, original in run.manifest.origins.items()}
     return {
         copy: original
         for copy, original in pairs.items()
-        if copy.suffix == ".py" and copy.is_file() and original.is_file() and digest(copy) == digest(original)
+        if copy.suffix == ".py" and copy.is_file() and original.is_file()
+        if digest(copy) == digest(original) and code_digest(original).startswith(copy.parent.name)
     }
 
 
@@ -67,7 +69,9 @@ def _powers(run: Run, config: Config) -> dict[tuple[str, str], str]:
     for found in references(config.resolved()):
         if found.is_code and found.path.is_file():
             shown = found.at(os.path.relpath(found.path))
-            powers[_code(run, found), found.attribute] = f"run the Python in {shown}"
+            imported = ", ".join(map(os.path.relpath, neighbours(found.path).values()))
+            also = f", which imports {imported}" if imported else ""
+            powers[_code(run, found), found.attribute] = f"run the Python in {shown}{also}"
         elif found.is_model_folder:  # which can name code to import
             powers[str(found.path.absolute()), "model"] = f"load the model in the folder {found.path}"
     for model in config.models.values():
@@ -86,9 +90,10 @@ def _code(run: Run, found: Reference) -> str:
     """A copy is known by all that its folder holds, since it could load a neighbour. Others by place."""
     folder = found.path.parent
     if folder.parent != _within(run, FILES):
-        return f"{found.path} {digest(found.path)}"
+        return f"{found.path} {code_digest(found.path)}"
     files = sorted(file for file in folder.rglob("*") if file.is_file())
-    return str([found.path.name, *((str(file.relative_to(folder)), digest(file)) for file in files)])
+    held = [(str(file.relative_to(folder)), digest(file)) for file in files]
+    return str([found.path.name, code_digest(found.path), *held])
 
 
 def _within(run: Run, path: str) -> Path:
