@@ -58,7 +58,7 @@ def serve(requests: int, feedback: bool) -> None:
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as server:
         try:
             assert server.stderr is not None
-            url = next(word for word in server.stderr.readline().split() if "://" in word).rstrip(".")
+            url = next(word for line in server.stderr for word in line.split() if "://" in word).rstrip(".")
             for numbers in (range(requests // 10), range(requests // 10, requests)):
                 start, (before, _) = time.perf_counter(), server_use(server.pid)
                 asyncio.run(ask(url, numbers, feedback))

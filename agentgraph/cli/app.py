@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from agentgraph.cli.console import say, show
+from agentgraph.cli.console import results_only, say, show
 from agentgraph.errors import AgentGraphError
 
 INTERRUPTED = 130
@@ -16,12 +16,7 @@ INTERRUPTED = 130
 COMMANDS: dict[str, list[str]] = {
     "Get started": ["init", "list:catalog.catalog"],
     "Learn a graph": ["train", "select", "tasks"],
-    "Use a team": [
-        "predict",
-        "ask",
-        "eval:evaluate",
-        "trial",
-    ],
+    "Use a team": ["predict", "ask", "eval:evaluate", "trial"],
     "Understand and ship": ["report", "serve", "export"],
     "Combine recorded outputs": ["gate", "ensemble", "crowd"],
 }
@@ -34,9 +29,8 @@ def build() -> typer.Typer:
         for command in commands:
             name, _, function = command.partition(":")
             module, _, function = (function or name).rpartition(".")
-            app.command(name, rich_help_panel=panel)(
-                getattr(import_module(f"agentgraph.cli.{module or name}"), function)
-            )
+            work = getattr(import_module(f"agentgraph.cli.{module or name}"), function)
+            app.command(name, rich_help_panel=panel)(results_only()(work))
     return app
 
 
@@ -49,7 +43,9 @@ def _version(wanted: bool) -> None:
 
 
 def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", metavar="", callback=_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """Learn who should talk to whom in a team of LLM agents."""
 

@@ -23,13 +23,15 @@ def ask(
     trust: TrustOption = False,
 ) -> None:
     """Answer one question, and show who said what."""
+    from agentgraph.runs.setup import open_team
+
+    setup = open_team(team, overrides, trust)
+
     from agentgraph.cli.summary import preview
     from agentgraph.runs.blocking import wait_for
     from agentgraph.runs.predict import Prediction, answer_one, estimate_prediction
-    from agentgraph.runs.setup import open_team
     from agentgraph.tasks.kinds import LETTERS
 
-    setup = open_team(team, overrides, trust)
     task = setup.pose(question, choices or (), context=context, subject=subject, id=task_id)
     preview(estimate_prediction(setup, [task])[0], dry_run, as_json)
     transcript = wait_for(answer_one(setup, task, store))

@@ -1,22 +1,38 @@
 """Results go to standard output and everything else to standard error. No text is read as markup."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TextIO
 
-from pydantic_core import to_jsonable_python
-from rich.console import Console, RenderableType
-from rich.segment import Segments
+import typer
 
 from agentgraph.events import Callback, Event
 
-out = Console(markup=False, emoji=False, highlight=False)
-err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+if TYPE_CHECKING:  # rich is slow to import, and a message does without it
+    from rich.console import Console, RenderableType
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_stdout: ContextVar[TextIO] = ContextVar("stdout")
+
+
+def stdout() -> TextIO:
+    return _stdout.get(sys.stdout)
+
+
+@contextmanager
+def results_only() -> Iterator[None]:
+    """What the user's functions and their libraries print goes to standard error. Results use `stdout()`."""
+    token = _stdout.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _stdout.reset(token)
 
 
 def plain(text: object) -> str:
@@ -24,22 +40,32 @@ def plain(text: object) -> str:
     return _CONTROLS.sub("\ufffd", str(text).replace("\r\n", "\n"))
 
 
-def show(result: RenderableType = "") -> None:
+def show(result: "RenderableType" = "") -> None:
     """Writes a line or a rich table to standard output."""
     if isinstance(result, str):
-        out.print(plain(result), soft_wrap=True)
-    else:
-        out.print(Segments(part._replace(text=plain(part.text)) for part in out.render(result)))
+        return typer.echo(plain(result), stdout())
+    from rich.segment import Segments
+
+    out = _console(stdout())
+    return out.print(Segments(part._replace(text=plain(part.text)) for part in out.render(result)))
 
 
 def show_json(result: Any) -> None:
     """Writes one line of JSON, from plain data, dataclasses or pydantic models."""
-    print(json.dumps(to_jsonable_python(result, inf_nan_mode="null")))
+    from pydantic_core import to_jsonable_python
+
+    print(json.dumps(to_jsonable_python(result, inf_nan_mode="null")), file=stdout(), flush=True)
 
 
-def say(message: object, style: str | None = None) -> None:
+def say(message: object, colour: str | None = None) -> None:
     """Writes a message to standard error."""
-    err.print(plain(message), style=style, soft_wrap=True)
+    typer.secho(plain(message), sys.stderr, fg=None if os.environ.get("NO_COLOR") else colour)
+
+
+def _console(file: TextIO) -> "Console":
+    from rich.console import Console
+
+    return Console(file=file, markup=False, emoji=False, highlight=False)
 
 
 @contextmanager
@@ -54,7 +80,7 @@ def progress() -> Iterator[Callback]:
         TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[detail]}")
     )
     bars: dict[str, TaskID] = {}
-    with Progress(name, BarColumn(), detail, TimeElapsedColumn(), console=err, redirect_stdout=False) as view:
+    with Progress(name, BarColumn(), detail, TimeElapsedColumn(), console=_console(sys.stderr)) as view:
 
         def draw(event: Event) -> None:
             if event.phase not in bars:

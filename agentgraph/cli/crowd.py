@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from rich.table import Table
 from typer import Argument, Option
 
 from agentgraph.cli.console import say, show, show_json
@@ -65,6 +64,8 @@ def _price(text: str) -> tuple[str, float]:
 
 
 def _show(report: "CrowdReport") -> None:
+    from rich.table import Table
+
     table = Table("model", "seats", "score alone", "replaceability", box=None, pad_edge=False)
     for rank, (model, score) in enumerate(report.solo.items()):
         if model in report.best:

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from rich.table import Table
 from typer import Argument, Option
 
 from agentgraph.cli.console import say, show, show_json
@@ -93,6 +92,8 @@ def _method(name: str, overrides: list[str]) -> "DfpeSettings | StackSettings | 
 
 
 def _show(report: "EnsembleReport") -> None:
+    from rich.table import Table
+
     table = Table("model", "share of the vote", "subjects chosen in", box=None, pad_edge=False)
     total = sum(report.weights.values())
     for model, weight in sorted(report.weights.items(), key=lambda item: -item[1])[:SHOWN]:

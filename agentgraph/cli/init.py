@@ -6,17 +6,22 @@ from typing import Annotated
 
 from typer import Argument
 
-from agentgraph.cli.console import say, show
+from agentgraph.cli.console import say, show, show_json
+from agentgraph.cli.options import JsonOption
 
 
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="Where to write the project.")] = Path(),
+    as_json: JsonOption = False,
 ) -> None:
     """Write a starter project that trains offline in seconds."""
     from agentgraph.outputs.project import write_project
 
-    for path in write_project(folder):
-        show(str(path))
+    files = write_project(folder)
+    if as_json:
+        show_json({"files": files})
+    else:
+        show("\n".join(map(str, files)))
     enter = "" if folder == Path() else f"  cd {shlex.quote(str(folder))}\n"
     say(
         f"\nNext:\n{enter}  agentgraph train team.yaml --out run\n"

@@ -16,12 +16,15 @@ TasksArgument = Annotated[str, Argument(metavar="TASKS", help="A file or folder 
 SetOption = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a config key. May repeat.")
 ]
-JsonOption = Annotated[bool, Option("--json", help="Write the result as JSON.")]
-DryRunOption = Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and cost, then stop.")]
+JsonOption = Annotated[bool, Option("--json", metavar="", help="Write the result as JSON.")]
+DryRunOption = Annotated[
+    bool, Option("--dry-run", metavar="", help="Estimate calls, tokens and cost, then stop.")
+]
 StoreOption = Annotated[
     Path | None,
     Option("--store", help="Keep model calls in this file. Default: beside --out, or else in memory."),
 ]
 TrustOption = Annotated[
-    bool, Option("--trust", help="Let someone else's run folder run its Python and use your keys.")
+    bool,
+    Option("--trust", metavar="", help="Let someone else's run folder run its Python and use your keys."),
 ]

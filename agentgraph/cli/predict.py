@@ -1,7 +1,6 @@
 """`agentgraph predict`."""
 
 import json
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
@@ -10,7 +9,7 @@ from typing import Annotated, TextIO
 
 from typer import Option
 
-from agentgraph.cli.console import progress, say, show, show_json
+from agentgraph.cli.console import progress, say, show, show_json, stdout
 from agentgraph.cli.options import (
     DryRunOption,
     JsonOption,
@@ -27,7 +26,7 @@ def predict(
     team: TeamArgument,
     tasks: TasksArgument,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="For the answers. Default: standard output.")
+        Path | None, Option(metavar="FILE", help="For the answers, as JSON Lines. Default: standard output.")
     ] = None,
     overrides: SetOption = None,
     store: StoreOption = None,
@@ -36,13 +35,15 @@ def predict(
     trust: TrustOption = False,
 ) -> None:
     """Answer tasks, labelled or not: a JSON line each, in order, with `id` and `answer`."""
+    from agentgraph.runs.setup import open_team
+
+    setup = open_team(team, overrides, trust)
+
     from agentgraph.cli.summary import counted, preview, spending, store_beside
     from agentgraph.llm.ledger import Tally
     from agentgraph.runs.blocking import wait_for
     from agentgraph.runs.predict import Prediction, answer, estimate_prediction
-    from agentgraph.runs.setup import open_team
 
-    setup = open_team(team, overrides, trust)
     setup.check_output(out, tasks, store)
     cost, total = estimate_prediction(setup, setup.stream(tasks))
     preview(cost, dry_run, as_json)
@@ -80,7 +81,7 @@ def _opened(out: Path | None) -> Iterator[TextIO]:
     from agentgraph.runs.files import replacing
 
     if out is None:
-        yield sys.stdout
+        yield stdout()
         return
     with replacing(out) as draft, draft.open("w", encoding="utf-8") as file:
         yield file

@@ -5,12 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from agentgraph.cli.console import show
+from agentgraph.cli.console import show, show_json
+from agentgraph.cli.options import JsonOption
 
 
 def report(
     run: Annotated[Path, Argument(metavar="RUN", help="A run folder.")],
     out: Annotated[Path | None, Option(help="Write here instead of RUN/report.html.")] = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Write a run's HTML report again, and print its path."""
     from agentgraph.outputs.report import write_report
@@ -19,4 +21,5 @@ def report(
 
     if out:
         refuse_overwrite(out, *(run / name for name in NAMES if name != REPORT))
-    show(str(write_report(run, out)))
+    written = write_report(run, out)
+    return show_json({"report": written}) if as_json else show(str(written))

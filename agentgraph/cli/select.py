@@ -57,4 +57,8 @@ def select(
             task.id, "" if task.utility is None else f"{task.utility:.3g}", shorten(task.question, 70)
         )
     show(table)
+    if all(task.utility is None for task in ranked):
+        show(
+            f"train.select is {setup.config.train.select}, which measures nothing. Try --set train.select=eki"
+        )
     return show(f"Ranked {len(ranked):,} tasks. Train on them with --set train.select={out}")

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from agentgraph.cli.console import say
-from agentgraph.cli.options import SetOption, TeamArgument, TrustOption
+from agentgraph.cli.console import say, show_json
+from agentgraph.cli.options import DryRunOption, JsonOption, SetOption, TeamArgument, TrustOption
 
 
 def serve(
@@ -23,6 +23,8 @@ def serve(
     store: Annotated[Path | None, Option(help="Keep and reuse model replies in this file.")] = None,
     log: Annotated[Path | None, Option(help="Append each question and answer to this JSONL file.")] = None,
     overrides: SetOption = None,
+    dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
     trust: TrustOption = False,
 ) -> None:
     """Serve a team as an OpenAI-compatible model."""
@@ -30,14 +32,19 @@ def serve(
     import signal
     from contextlib import suppress
 
+    from agentgraph.cli.summary import preview
     from agentgraph.outputs.guard import KEY_VARIABLE, Door
     from agentgraph.outputs.serve import serving
+    from agentgraph.runs.predict import estimate_prediction
     from agentgraph.runs.setup import open_team
+    from agentgraph.tasks.task import Task
 
     door = Door(host, port, os.environ.get(KEY_VARIABLE, "").strip(), max_concurrency, max_bytes)
     setup = open_team(team, overrides, trust)
     state = state or Path(f"{Path(team).expanduser().resolve()}.feedback.sqlite")
     setup.check_output(log, state, store)
+    say("For each request, with a short question:")
+    preview(estimate_prediction(setup, [Task("?")])[0], dry_run, as_json)
 
     async def until_stopped() -> None:
         stop = asyncio.Event()
@@ -45,6 +52,14 @@ def serve(
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
         async with serving(setup, door, name=name, state=state, store=store, log=log) as url:
             say(f"Serving the model {name!r} at {url}. Ctrl-C stops it.")
+            if as_json:
+                show_json({"url": url, "model": name})
+            if limit := setup.limit(capped=False):
+                caps = ", ".join(f"{cap:,} {unit}" for unit, cap in limit if cap is not None)
+                say(
+                    f"It stops answering at the config's limit of {caps}. --set limit=null lifts that.",
+                    "yellow",
+                )
             if setup.team.online_learners:
                 say(f"POST gold answers to {url}/feedback. What they teach is kept in {state}.")
             await stop.wait()

@@ -21,7 +21,8 @@ def preview(estimate: CostEstimate, dry_run: bool, as_json: bool) -> None:
         show_json(estimate)
     else:
         write = show if dry_run else say
-        write(f"Estimate: {_cost(estimate.total)}. Calls that are already stored cost nothing.")
+        unpriced = " Give each model a `price` to see the cost." if estimate.total.usd is None else ""
+        write(f"Estimate: {_cost(estimate.total)}. Stored calls are free.{unpriced}")
         for phase, cost in estimate.phases.items() if len(estimate.phases) > 1 else ():
             write(f"  {phase}: {_cost(cost)}")
     if unit := estimate.exceeds:
@@ -84,8 +85,8 @@ def graph_table(names: Iterable[str], before: Topology, after: Topology, rounds:
 def _hears(name: str, topology: Topology, rounds: int) -> str:
     if name != DECISION and all(node != name for node, _ in topology.live(rounds)):
         return "(not called)"
-    earlier = [f"{sender} (last round)" for sender in topology.senders(name, temporal=True)]
-    return ", ".join([*topology.senders(name), *earlier]) or "only the task"
+    now, earlier = (", ".join(topology.senders(name, temporal)) for temporal in (False, True))
+    return "; ".join(filter(None, [now, earlier and f"last round's {earlier}"])) or "only the task"
 
 
 def counted(count: int, noun: str) -> str:
@@ -93,8 +94,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def _cost(cost: Cost) -> str:
-    price = "cost unknown without `price`" if cost.usd is None else _usd(cost.usd)
-    return f"up to {counted(cost.calls, 'call')}, about {cost.tokens:,} tokens, {price}"
+    price = "" if cost.usd is None else f", {_usd(cost.usd)}"
+    return f"up to {counted(cost.calls, 'call')}, about {cost.tokens:,} tokens{price}"
 
 
 def _usd(usd: float) -> str:

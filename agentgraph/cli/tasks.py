@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated
 
-from rich.table import Table
 from typer import Argument, Option
 
-from agentgraph.cli.console import show
+from agentgraph.cli.console import show, stdout
 from agentgraph.cli.options import JsonOption
 from agentgraph.tasks.task import Task
 
@@ -36,7 +35,7 @@ def tasks(
     found = iter_tasks(path, task_format(settings or []))
     if as_json:
         for task in found:
-            print(json.dumps({name: getattr(task, name) for name in FIELDS}))
+            print(json.dumps({name: getattr(task, name) for name in FIELDS}), file=stdout())
     else:
         _summarise(found)
 
@@ -59,6 +58,8 @@ def task_format(settings: list[str]) -> "TaskFormat":
 
 
 def _summarise(found: Iterable[Task]) -> None:
+    from rich.table import Table
+
     from agentgraph.tasks.split import fingerprint
 
     first = Table("id", "question", "choices", "answer", box=None, pad_edge=False)

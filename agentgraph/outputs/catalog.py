@@ -2,6 +2,7 @@
 
 import ast
 from importlib.metadata import entry_points
+from itertools import takewhile
 from pathlib import Path
 
 from agentgraph import plugins
@@ -45,8 +46,13 @@ def _docstring(file: Path) -> str:
 
 
 def _first_comment(file: Path) -> str:
-    first = file.read_text(encoding="utf-8").partition("\n")[0]
-    return first.removeprefix("#").strip() if first.startswith("#") else ""
+    """Its first line, and the next ones as far as the sentence goes."""
+    words: list[str] = []
+    for line in takewhile(lambda line: line.startswith("# "), file.read_text(encoding="utf-8").splitlines()):
+        words += line.split()[1:]
+        if line.endswith("."):
+            break
+    return " ".join(words)
 
 
 def _summary(text: str | None) -> str:

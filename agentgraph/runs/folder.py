@@ -60,7 +60,7 @@ class Run:
         self.path = Path(path).expanduser()
         if (manifest := read_manifest(self.path)) is None:
             raise InputError(
-                f"{path} is not a run folder. Make one with `agentgraph train CONFIG --out {path}`."
+                f"{path} is not a run folder. Name the one that `agentgraph train CONFIG --out RUN` wrote."
             )
         if manifest.fingerprint is None:
             raise InputError(

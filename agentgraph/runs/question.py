@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from agentgraph.errors import InputError
 from agentgraph.tasks.kinds import LETTERS
 from agentgraph.tasks.read import make_tasks
 from agentgraph.tasks.settings import Columns, TaskFormat
@@ -21,6 +22,8 @@ _MARKS = [
 
 def pose(question: str, format: TaskFormat, choices: Sequence[str] = (), **fields: str | None) -> Task:
     """Options typed into the question become its choices, unless the team answers another kind of task."""
+    if not question.strip():
+        raise InputError("The question is empty.")
     if not choices and format.kind in (None, "choice", "text"):
         question, choices = split_options(question)
     record = {"question": question, "choices": list(choices), **fields}

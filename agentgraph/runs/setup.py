@@ -12,14 +12,11 @@ from typing import TYPE_CHECKING, Any
 from agentgraph.errors import InputError
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import Topology
-from agentgraph.llm.caller import Caller
 from agentgraph.llm.model import Model
 from agentgraph.llm.settings import Caps
 from agentgraph.llm.steps import Runner
-from agentgraph.llm.store import Store
 from agentgraph.runs import assembly, question
 from agentgraph.runs import trust as trusting
-from agentgraph.runs.blocking import wait_for
 from agentgraph.runs.config import DEFAULT_LIMIT, Config
 from agentgraph.runs.files import refuse_overwrite
 from agentgraph.runs.folder import CONFIG, LEARNERS, NAMES, WEIGHTS, Run, read_manifest
@@ -37,6 +34,8 @@ from agentgraph.team.threat import placements
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from agentgraph.llm.caller import Caller
 
 Tasks = str | Path | Iterable[Mapping[str, Any] | Task | str]
 """A file, folder or dataset name, or the tasks themselves as records, questions or a DataFrame."""
@@ -117,8 +116,12 @@ class Setup:
         return self.gradable(read)
 
     def gradable(self, tasks: list[Task]) -> list[Task]:
-        """Refuses tasks that could not be scored, before any call is paid for."""
+        """Refuses tasks that could not be combined or scored, before any call is paid for."""
+        for node in self.team.learners.values():
+            if tasks and (check := getattr(node, "check", None)):
+                check(tasks[0])
         if self.config.scorer == "tests" and tasks:
+            from agentgraph.runs.blocking import wait_for
             from agentgraph.tasks.code import passes_tests
 
             wait_for(passes_tests(tasks[0], "pass"))  # fails where there are no tests or no sandbox
@@ -163,6 +166,9 @@ class Setup:
     @asynccontextmanager
     async def calling(self, store: Path | str | None = None, capped: bool = True) -> AsyncIterator[Caller]:
         """A caller under that limit, with its calls kept in that file or else in memory."""
+        from agentgraph.llm.caller import Caller
+        from agentgraph.llm.store import Store
+
         with Store(store) as calls:
             async with Caller(self.models, calls, self.limit(capped)) as caller:
                 yield caller

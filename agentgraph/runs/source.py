@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from agentgraph import plugins
 from agentgraph.errors import InputError, unknown
 from agentgraph.runs.config import Config
+from agentgraph.runs.files import MANIFEST
 from agentgraph.runs.mistakes import explain, locate
 from agentgraph.runs.overrides import override
 from agentgraph.runs.references import Reference, relocated, texts
@@ -33,9 +34,10 @@ def find_config(name: str | Path) -> Path:
     if file := experiments().get(str(name)):
         return file
     if path.is_dir():
-        raise InputError(
-            f"{path} is a folder. Name a config file, or a run folder where a command takes one."
-        )
+        configs = [str(file) for file in sorted(path.glob("*.y*ml"))]
+        hint = f", such as {configs[0]}" if configs else ""
+        what = "a run folder" if (path / MANIFEST).is_file() else "a folder, but no run folder"
+        raise InputError(f"{path} is {what}. Name a config file{hint}.")
     if path.suffix or path.parent != Path():
         raise InputError(f"{path} does not exist. Check the path, or start a project with `agentgraph init`.")
     raise unknown("config, run folder or experiment", str(name), experiments())

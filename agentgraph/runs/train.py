@@ -17,6 +17,7 @@ from agentgraph.llm.caller import Caller
 from agentgraph.llm.store import Store
 from agentgraph.runs import trust
 from agentgraph.runs.archive import Archive, check_usable, locked
+from agentgraph.runs.config import Config
 from agentgraph.runs.estimate import CostEstimate, Size, estimate
 from agentgraph.runs.evaluate import evaluate_with, planned_calls
 from agentgraph.runs.folder import GRAPH, LEARNERS, STORE, TRAINED_ON, WEIGHTS, Run
@@ -79,7 +80,7 @@ async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore
 @contextmanager
 def _opened(setup: Setup, pool: Pool, out: Path) -> Iterator[tuple[Archive, Store]]:
     with locked(out):
-        archive = Archive(out, setup.config, pool.digests())
+        archive = Archive(out, _lasting(setup), pool.digests())
         try:
             with Store(out / STORE) as store:
                 try:
@@ -89,6 +90,15 @@ def _opened(setup: Setup, pool: Pool, out: Path) -> Iterator[tuple[Archive, Stor
                         archive.save_ledger(store)
         finally:
             archive.discard()
+
+
+def _lasting(setup: Setup) -> Config:
+    """Without an override of `limit`, which is meant for this command and must not halt a later one."""
+    overrides = setup.source.overrides
+    kept = {key: value for key, value in overrides.items() if key.partition(".")[0] != "limit"}
+    if len(kept) == len(overrides):
+        return setup.config
+    return setup.config.model_copy(update={"limit": replace(setup.source, overrides=kept).config().limit})
 
 
 @contextmanager

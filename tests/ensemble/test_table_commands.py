@@ -261,3 +261,8 @@ def test_summaries_and_plots_show_names_as_written(tmp_path, monkeypatch, comman
     Path("t.csv").write_text(table)
     result = CliRunner().invoke(build(), [*command.split(), "--plot", "plot.svg"], catch_exceptions=False)
     assert said in result.stdout and "$a_$" in result.stdout and "$a_$" in Path("plot.svg").read_text()
+
+
+@pytest.mark.parametrize("rule", ["-,-,-", "-,,-", "---,---,---", "—,—,—"])
+def test_a_row_of_dashes_under_the_header_is_no_step(gate, rule):
+    assert gate(NUMBERS.replace("\n", f"\n{rule}\n", 1)) == gate(NUMBERS)

@@ -253,7 +253,7 @@ def test_the_command_serves_a_run_and_stops_cleanly(starter, command):
     before = sorted(starter.rglob("*"))
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as server:
         try:
-            url = next(word for word in server.stderr.readline().split() if "://" in word).rstrip(".")
+            url = next(word for line in server.stderr for word in line.split() if "://" in word).rstrip(".")
             with openai.OpenAI(base_url=url, api_key="unused") as client:
                 chat = [{"role": "user", "content": "What is 17 times 3?"}]
                 reply = client.chat.completions.create(model="team", messages=chat)

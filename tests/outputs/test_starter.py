@@ -70,3 +70,24 @@ def test_a_ready_config_answers(name, endpoint):
     changes = {"models.main.base_url": server.url, "tasks.train": None, "tasks.test": None}
     assert agentgraph.ask(agentgraph.load(name, changes), "Which?", ["x", "y"]).answer == "B"
     assert server.calls == 5
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ("init other", "files"),
+        ("report run", "report"),
+        ("export run", "edges"),
+        ("export run --format mermaid --set topology=chain", "text"),
+        ("export run --out graph.graphml", "out"),
+        ("serve run --dry-run", "total"),
+    ],
+)
+def test_commands_that_call_no_model_take_json_too(starter, command, line, key):
+    status, out, _ = command(*line.split(), "--json")
+    assert status == 0 and json.loads(out)[key]
+
+
+def test_list_cuts_no_description_short(command):
+    experiments = json.loads(command("list", "experiments", "--json")[1])["experiments"]
+    assert all(text.endswith(".") for text in experiments.values())

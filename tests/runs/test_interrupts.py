@@ -52,7 +52,11 @@ def test_an_interrupted_training_resumes_to_the_same_result(project, endpoint, h
     ("arguments", "status", "light"),
     [
         (["--help"], 0, {"numpy", "aiohttp"}),
-        (["train", "team.yaml", "--out=x", "--set=round=2"], 2, {"numpy", "aiohttp"}),
+        (
+            ["train", "team.yaml", "--out=x", "--set=round=2"],
+            2,
+            {"numpy", "aiohttp", "rich.console"},
+        ),
         (["predict", "run", "test.jsonl"], 0, set()),
     ],
 )

@@ -140,3 +140,35 @@ def test_a_models_text_is_shown_and_never_obeyed(project, endpoint):
     shown = project("ask", "team.yaml", "Which? (A) [bold]oak (B) ash").out
     assert "[/red][link=x]:smile:" in shown and not set("\x1b\x07\r") & set(shown)
     assert [line for line in shown.splitlines() if line.startswith("Answer")] == ["Answer: A ([bold]oak)"]
+
+
+@pytest.mark.parametrize("command", ["ask team.yaml Why? --json", "predict team.yaml one.jsonl"])
+def test_what_a_function_prints_stays_out_of_the_results(project, command):
+    Path("loud.py").write_text(
+        "print('loaded')\ndef f(task, inbox):\n    print('called')\n    return 'Answer: A'"
+    )
+    project.tasks("one.jsonl", [0])
+    project.save(team=[{"name": "f", "function": "loud.py:f"}])
+    done = project(*command.split(), *["--choice=x", "--choice=y"] * command.startswith("ask"))
+    assert done.json["answer"] == "A" and "loaded" in done.err and "called" in done.err
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [("team=[{name: f, function: 'own.py:f'}]", "(task, inbox)"), ("scorer=own.py:f", "(task, answer)")],
+)
+def test_a_function_with_the_wrong_signature_is_refused_before_any_call(project, setting, said):
+    Path("own.py").write_text("def f(task): ...")
+    assert (
+        f"must take {said}" in project("predict", "team.yaml", "test.jsonl", "--set", setting, status=2).err
+    )
+
+
+@pytest.mark.parametrize(("written", "status"), [(None, 0), ({"calls": 5}, 1)])
+def test_a_run_keeps_its_configs_limit_and_not_one_that_was_set_for_training(project, written, status):
+    project.save(limit=written)
+    project.train("tasks.holdout=0", "limit.calls=70")
+    project("predict", "run", "train.jsonl", "--set=topology=none", status=status)
+    assert project("predict", "run", "train.jsonl", "--dry-run", "--json").json["limit"] == (
+        written and written | {"tokens": None, "usd": None}
+    )

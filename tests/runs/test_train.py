@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import networkx as nx
@@ -119,6 +120,7 @@ def test_eval_scores_a_configs_own_graph_under_its_threat(project):
         ("train.budget={usd: 1}", "needs models.poor.price"),
         ("threat.seats=[di]", "threat"),
         ("scorer=tests", "has no tests"),
+        ("decision=crowd", "averages probabilities"),
     ],
 )
 def test_bad_input_is_refused_before_any_call(project, endpoint, setting, said):
@@ -166,3 +168,27 @@ def test_combining_nodes_train_save_and_reload(project):
     ]
     right = sum(answer == project.gold(n) for n, answer in enumerate(answers, 80))
     assert right / 40 == pytest.approx(Run("run").results.evaluation.team.accuracy)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "said"),
+    [(429, "insufficient_quota", "quota"), (404, "model_not_found", "model")],
+)
+def test_an_empty_quota_or_unknown_model_stops_with_one_message(project, endpoint, status, code, said):
+    server = project.use(endpoint(lambda body: server.error(status, code, "No.")))
+    done = project.train(status=1)
+    assert len(server.requests) <= 3 and not done.out
+    assert done.err.count("Error:") == 1 and said in done.err.partition("Error:")[2]
+
+
+@pytest.mark.parametrize("method", ["planner", "reinforce"])
+def test_tasks_that_overflow_or_are_refused_end_no_training(project, endpoint, method):
+    def reply(body):
+        number = int(re.search(r"riddle (\d+)", body["messages"][-1]["content"])[1])
+        code = {1: "context_length_exceeded", 2: "content_filter"}.get(number % 10)
+        return server.error(400, code, "No.") if code else project.serve(body)
+
+    server = project.use(endpoint(reply))
+    project.train(f"train.method={method}")
+    team = Run("run").results.evaluation.team
+    assert team.counts.failed == 8 and team.accuracy == team.counts.right / 32

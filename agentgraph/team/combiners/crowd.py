@@ -41,7 +41,7 @@ class CrowdNode:
         heard, settings = Heard.of(examples), self.settings
         if not heard.tasks:
             return self.restore({})
-        self._check(heard.tasks[0])
+        self.check(heard.tasks[0])
         forecasts = np.array(heard.answers, dtype=float)
         kept = regulars(forecasts)
         senders, cap = list(compress(heard.senders, kept)), settings.cap or settings.budget
@@ -60,7 +60,7 @@ class CrowdNode:
         return replace(self, weights=state.get("weights", {}))
 
     def _weights(self, task: Task, senders: Sequence[str]) -> list[float]:
-        self._check(task)
+        self.check(task)
         if self.settings.prices and (unpriced := sorted(set(senders) - set(self.settings.prices))):
             raise InputError(
                 f"The crowd node {self.name!r} has no price for {unpriced[0]!r}. Add it to `prices`."
@@ -68,7 +68,7 @@ class CrowdNode:
         weights = weights_of(senders, self.weights)
         return weights if any(weights) else [1.0] * len(senders)
 
-    def _check(self, task: Task) -> None:
+    def check(self, task: Task) -> None:
         if task.kind != "probability":
             raise InputError(
                 f"{self.name!r} is a crowd node, which averages probabilities, but the tasks are of kind "

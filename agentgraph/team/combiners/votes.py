@@ -64,13 +64,16 @@ class VoteNode:
             self, weights=state.get("weights", {}), subjects=state.get("subjects", {}), topics=topics
         )
 
-    def _weights(self, task: Task, senders: Sequence[str]) -> list[float]:
-        """The subject's weights. If those shut out every sender, the overall ones, then a plain vote."""
+    def check(self, task: Task) -> None:
         if task.kind == "probability":
             raise InputError(
                 f"{self.name!r} is a {self.settings.kind} node, which votes. "
                 "For probabilities use crowd or moef."
             )
+
+    def _weights(self, task: Task, senders: Sequence[str]) -> list[float]:
+        """The subject's weights. If those shut out every sender, the overall ones, then a plain vote."""
+        self.check(task)
         for learned in (self.subjects.get(self._subject(task) or "", self.weights), self.weights):
             if any(weights := weights_of(senders, learned)):
                 return weights
