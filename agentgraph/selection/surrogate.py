@@ -57,11 +57,11 @@ class Surrogate:
         """The posterior mean [N] of every task's utility."""
         return self._level + self._features[self._fit.kernel] @ self._fit.mean
 
-    def sample(self, count: int) -> Tensor:
-        """Joint posterior draws [count, N] of the utilities, each task's own noise included."""
+    def sample(self, count: int, noise: bool = True) -> Tensor:
+        """Joint posterior draws [count, N] of the utilities, with or without each task's own noise."""
         fit = self._fit
         weights = torch.randn(count, len(fit.mean), generator=self.generator) @ fit.root.T
-        own = torch.randn(count, len(self), generator=self.generator)
+        own = torch.randn(count, len(self), generator=self.generator) if noise else 0
         return self.predict() + fit.noise * (weights @ self._features[fit.kernel].T + own)
 
     def _regress(self, kernel: int, indices: list[int], values: Tensor) -> _Fit:

@@ -45,13 +45,13 @@ def main() -> None:
                 config | {"seed": seed, "train": train}, options.out, tasks=pool, test=test
             )
             result = team.run.results.evaluation
-            accuracies.append(result.team.accuracy.value)
+            accuracies.append(result.team.accuracy)
             print(
                 method,
                 seed,
                 result.team.accuracy,
                 "| all voting",
-                result["none"].accuracy.value,
+                result["none"].accuracy,
                 "|",
                 team.topology,
                 flush=True,

@@ -1,77 +1,77 @@
 """Does choosing tasks by EKI save calls? The planner with `select: eki` against `select: random`.
 
-`--easy` mixes in tasks from a second recording that nearly every model gets right, each seat being played
-there by one of that recording's best models. Those tasks cannot tell graphs apart.
+Each seed seats four recorded models. `--easy` fills two thirds of the pool from a second recording, in which
+its four best models take the seats, with the tasks that at least 80% of its other models get right.
 """
 
 import asyncio
 import random
 from argparse import ArgumentParser
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from calls import HELD_OUT, POOL, curve, run
+from calls import POOL, SCORE, curve, run
 from teams import Panel, World, add_panel_option, followers
 
-from agentgraph.graph.topology import Topology
+from agentgraph.tasks.task import Task
 
-SEATS = 4
+SEATS, HARD_TEST = 4, 3000
+
+
+def easy_tasks(panel: Panel) -> list[Task]:
+    return [task for task in panel.tasks if np.mean([a == task.answer for a in panel.answers[task.id][SEATS:]]) >= 0.8]
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     add_panel_option(parser)
     parser.add_argument("--easy", type=Path, help="such a folder for GSM8K, made from WildEval/ZeroEval")
-    parser.add_argument("--share", type=float, default=0.75, help="of the pool, for the easy tasks")
-    parser.add_argument("--calls", type=int, default=1200)
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--calls", type=int, default=850)
+    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--first-seed", type=int, default=100)
     options = parser.parse_args()
-    panel, easy = Panel(options.panel), []
+    panel, other = Panel(options.panel), options.easy and Panel(options.easy, kind="number")
     hard = random.Random(0).sample(panel.tasks, len(panel.tasks))
-    if options.easy:
-        other = Panel(options.easy, kind="number")
-        easy = random.Random(0).sample(other.tasks, int(options.share * POOL))
-        panel.gold |= other.gold
-    pool, rows = [*easy, *hard[HELD_OUT : HELD_OUT + POOL - len(easy)]], []
-    for seed in range(options.seeds):
+    easy = easy_tasks(other)[: 2 * POOL // 3] if other else []
+    pool, rows = [*easy, *hard[HARD_TEST : HARD_TEST + POOL - len(easy)]], []
+    # There are too few easy tasks to hold any out. Regret is over those of the pool and unseen hard ones.
+    test = [*hard[: SCORE.start], *hard[:HARD_TEST], *easy * (HARD_TEST // (POOL - len(easy)))]
+    for seed in range(options.first_seed, options.first_seed + options.seeds):
         ranks = random.Random(seed).sample(range(16), SEATS)
-        if easy:
-            seats = dict(zip(ranks, range(SEATS), strict=True))
-            panel.answers |= {
-                id: {rank: row[seat] for rank, seat in seats.items()} for id, row in other.answers.items()
-            }
-        world = World(followers(*ranks), panel, hard[:HELD_OUT])
-        names = np.array(list(world.models))
-        votes = [names[[bool(bits >> k & 1) for k in range(SEATS)]] for bits in range(1, 2**SEATS)]
-        best = max(
-            world.accuracy(
-                Topology.of((name, "decision") for name in map(str, vote)), slice(HELD_OUT // 2, None)
-            )
-            for vote in votes
-        )
+        for task in easy:
+            panel.gold[task.id] = task.answer
+            panel.answers[task.id] = dict(zip(ranks, other.answers[task.id], strict=False))
+        world = World(followers(*ranks), panel, test)
+        space = world.team(seed).space()
+        votes = [space.voting(names) for size in range(SEATS) for names in combinations(space.nodes, size + 1)]
+        best = max(world.accuracy(vote, SCORE) for vote in votes)
         for select in ("eki", "random"):
-            trained = asyncio.run(run(world, pool, "planner", seed, options.calls, select=select))
-            drawn = [task.id for task in trained.findings.chosen_tasks]
-            hard_share = 1 - len(set(drawn) & {task.id for task in easy}) / len(drawn)
-            label = {"select": select, "seed": seed, "hard share": hard_share}
+            trained = asyncio.run(run(world, pool, "planner", seed, options.calls, select=select, cost_weight=0))
+            drawn = {task.id for task in trained.findings.chosen_tasks}
+            label = {"select": select, "seed": seed, "easy": len(drawn & {t.id for t in easy}) / len(drawn)}
             rows += [label | row for row in curve(world, trained, best, options.calls)]
-    table = pd.DataFrame(rows)
-    regret = table.pivot_table("regret", ["select", "seed"], "calls")
-    lead = regret.loc["random"] - regret.loc["eki"]
-    print("Regret on the hard tasks, in points, by training calls")
-    print(regret.groupby("select").mean().round(2).to_string())
-    print(
-        "EKI's lead and its standard error:",
-        *(f"{m:+.2f}±{e:.2f}" for m, e in zip(lead.mean(), lead.sem(), strict=True)),
-    )
-    print(table.groupby("select")["hard share"].mean().round(2).to_string())
-    # Regret falls as a power of the calls. One slope is fitted to both curves, and their gap gives the saving.
-    means = np.log(regret.groupby("select").mean().loc[:, 150:].clip(lower=0.01))
-    slope = np.polyfit(np.log(means.columns.to_numpy(float)), means.mean().to_numpy(), 1)[0]
-    print(
-        f"Calls saved at equal regret: {1 - np.exp((means.loc['random'] - means.loc['eki']).mean() / slope):.0%}"
-    )
+    report(pd.DataFrame(rows))
+
+
+def report(table: pd.DataFrame) -> None:
+    regret = table.pivot_table("regret", ["select", "seed"], "calls").loc[:, 150:]
+    eki, plain = regret.loc["eki"], regret.loc["random"]
+    lead = plain - eki
+    summary = {"eki": eki.mean(), "random": plain.mean(), "lead": lead.mean(), "its standard error": lead.sem()}
+    print("Regret in points", pd.DataFrame(summary).T.round(2), sep="\n")
+    print("Share of easy tasks drawn:", table.groupby("select").easy.mean().round(2).to_dict())
+
+    def saving(seeds: np.ndarray) -> float:
+        """Regret falls as a power of the calls. One slope fits both curves, and their gap is the saving."""
+        first, second = (np.log(runs.loc[seeds].mean().clip(lower=0.01)) for runs in (eki, plain))
+        slope = np.polyfit(np.log(regret.columns.to_numpy(float)), (first + second) / 2, 1)[0]
+        return 1 - np.exp((second - first).mean() / min(slope, -0.1))
+
+    resampled = [saving(seeds) for seeds in np.random.default_rng(0).choice(eki.index, (500, len(eki)))]
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    print(f"Calls saved at equal regret: {saving(eki.index):.0%} ({low:.0%} to {high:.0%})")
 
 
 if __name__ == "__main__":

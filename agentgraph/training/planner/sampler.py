@@ -17,7 +17,6 @@ from agentgraph.training.ranking import rank
 
 LARGEST_POOL = 2000  # a random part of a larger training set, so that little needs embedding
 DRAWS = 256
-TOP = 0.2  # of the pool, in each Thompson batch
 FLOOR = 0.15  # of the chance is spread evenly, which bounds every weight
 
 
@@ -74,10 +73,11 @@ class TaskSampler:
             embeddings = self.problem.embed([task.question for task in self.pool])
             self._surrogate = Surrogate(embeddings, derive("surrogate", self._seed))
         self.worth = utilities(settings.select, particles, simulate(graphs), settings.selection.noise)
-        draws = self._surrogate.fit(self.drawn, self.worth.clamp(min=0).sqrt()).sample(DRAWS)
-        # How often each task would be in a Thompson batch. Drawing by that makes its chance known.
-        cut = draws.kthvalue(max(1, round((1 - TOP) * len(self.pool))), dim=1, keepdim=True).values
-        self._appeal = FLOOR * TOP + (1 - FLOOR) * (draws >= cut).float().mean(0)
+        # Drawing in proportion to √worth minimises a weighted mean's variance (Neyman). Each Thompson draw
+        # of the surrogate asks for its own such shares, and sampling from their mean keeps chances known.
+        self._surrogate.fit(self.drawn, self.worth.clamp(min=0).sqrt())
+        wishes = self._surrogate.sample(DRAWS, noise=False).clamp(min=1e-9)
+        self._appeal = FLOOR + (1 - FLOOR) * (wishes / wishes.mean(1, keepdim=True)).mean(0)
         self._appeal[self.drawn] = 0
 
     def chosen(self) -> list[ChosenTask]:
