@@ -78,7 +78,7 @@ async def atrial(
     team: TeamLike,
     tasks: Tasks,
     attacks: Sequence[str | Attack] = (),
-    faulty: Sequence[int] = (),
+    faulty: Sequence[int] | int = (),
     *,
     placements: int = 20,
     seeds: int = 1,
@@ -89,7 +89,8 @@ async def atrial(
     from agentgraph.outputs.report import write_report
 
     setup, chosen = open_team(team), [attacks] if isinstance(attacks, str) else attacks
-    plan = plan_trial(setup, setup.read(tasks), chosen, faulty, placements=placements, seeds=seeds)
+    counts = [faulty] if isinstance(faulty, int) else faulty
+    plan = plan_trial(setup, setup.read(tasks), chosen, counts, placements=placements, seeds=seeds)
     result, _ = await plan.run(store, on_event)
     if folder := record(setup, result):
         write_report(folder)

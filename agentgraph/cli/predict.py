@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, TextIO
 
@@ -19,7 +19,7 @@ from agentgraph.cli.options import (
     TeamArgument,
     TrustOption,
 )
-from agentgraph.events import Callback, Event
+from agentgraph.events import Callback, Event, ignore
 
 
 def predict(
@@ -61,7 +61,8 @@ def predict(
                 on_event(Event("predict", counts.total(), total, "tasks"))
         return sum(caller.ledger.values(), Tally())
 
-    with _opened(out) as file, progress() as on_event:
+    on_screen = out is None and stdout().isatty()  # where a bar would be drawn over the answers
+    with _opened(out) as file, nullcontext(ignore) if on_screen else progress() as on_event:
         spent = wait_for(write(file, on_event))
     if as_json and out:
         return show_json({"out": out, "tasks": total, **counts, "spent": spent})

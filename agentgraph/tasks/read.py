@@ -47,7 +47,7 @@ def make_tasks(
     """Tasks from questions, records or a DataFrame, read by the same rules as a file's."""
     if isinstance(records, str | Mapping | Task):
         records = [records]
-    elif hasattr(records, "notna"):
+    elif hasattr(records, "notna") and hasattr(records, "columns"):
         records = records.astype(object).where(records.notna(), None).to_dict("records")  # type: ignore[attr-defined]
     drafts = []
     for number, record in enumerate(records, 1):

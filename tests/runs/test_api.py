@@ -127,3 +127,12 @@ def test_an_interrupt_in_a_notebook_cancels_the_work():
 def test_every_public_name_exists():
     assert all(getattr(agentgraph, name) for name in dir(agentgraph))
     assert not hasattr(agentgraph, "nothing")
+
+
+def test_a_column_of_questions_and_a_single_count_of_faults_are_taken(project):
+    import pandas as pd
+
+    team = {"team": [{"name": name, "function": lambda task, inbox: task.question} for name in "abc"]}
+    assert [found.answer for found in agentgraph.predict(team, pd.Series(["oak", "ash"]))] == ["oak", "ash"]
+    rows = agentgraph.trial(team, [{"question": "7", "answer": 7}], "liar", 1).rows
+    assert [row.accuracy for row in rows if (row.topology, row.faulty) == ("team", 1)] == [1]
