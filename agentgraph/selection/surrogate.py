@@ -10,9 +10,9 @@ from torch import Tensor
 from agentgraph.errors import InputError
 from agentgraph.selection.pool import ROWS, reduce, similarity, some
 
-DIMENSIONS = 16
 LANDMARKS = 128
-LENGTHS = (0.5, 1.0, 2.0)  # a typical pair of tasks is √2 apart
+# Dimensions and lengths, where a typical pair of tasks is √2 apart. Few dimensions learn broad topics fast.
+KERNELS = ((2, 2.0), (4, 2.0), (16, 0.5), (16, 1.0), (16, 2.0))
 RATIOS = torch.logspace(-2, 2, 9, dtype=torch.float64)  # of signal variance to noise variance
 
 
@@ -30,14 +30,16 @@ class Surrogate:
     """Regression on reduced embeddings, with a Gaussian kernel plus noise.
 
     The kernel is spanned by up to 128 landmark tasks (Nyström), which is exact for a pool that small and
-    linear in the size of any other. Its length and its ratio to the noise maximise the evidence.
+    linear in the size of any other. Its dimensions, length and its ratio to the noise maximise the evidence.
     """
 
     def __init__(self, embeddings: ArrayLike, seed: int = 0) -> None:
-        points = reduce(embeddings, DIMENSIONS)
         self.generator = torch.Generator().manual_seed(seed)
-        landmarks = some(points, LANDMARKS, self.generator)
-        self._features = [_features(points, landmarks, length) for length in LENGTHS]
+        points = {dimensions: reduce(embeddings, dimensions) for dimensions in dict(KERNELS)}
+        self._features = [
+            _features(points[dimensions], some(points[dimensions], LANDMARKS, self.generator), length)
+            for dimensions, length in KERNELS
+        ]
         self.fit([], [])
 
     def __len__(self) -> int:
@@ -49,7 +51,7 @@ class Surrogate:
         if values.shape != (len(indices),) or not values.isfinite().all():
             raise InputError(f"Give one finite utility for each of the {len(indices)} tasks.")
         self._level = float(values.mean()) if len(values) else 0.0
-        fits = (self._regress(kernel, list(indices), values - self._level) for kernel in range(len(LENGTHS)))
+        fits = (self._regress(kernel, list(indices), values - self._level) for kernel in range(len(KERNELS)))
         self._fit = max(fits, key=lambda fit: fit.evidence)
         return self
 

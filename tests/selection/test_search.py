@@ -33,7 +33,7 @@ def test_tiny_or_identical_pools_are_used_up_without_repeats(points):
 
 
 def test_on_a_small_pool_the_surrogate_is_the_exact_gaussian_process(monkeypatch):
-    monkeypatch.setattr(surrogate, "LENGTHS", (1.0,))
+    monkeypatch.setattr(surrogate, "KERNELS", ((16, 1.0),))
     monkeypatch.setattr(surrogate, "RATIOS", torch.tensor([4.0], dtype=torch.float64))
     points, values = reduce(POINTS[::25], surrogate.DIMENSIONS), torch.tensor(POINTS[::25, 0][:20]).float()
     kernel = 4 * similarity(points, points)

@@ -53,7 +53,9 @@ def plan(
     due, screened = screening(evidence, hearings)
     taken = {hearing[:2] for hearing in screened}
     hearings = [hearing for hearing in hearings if hearing[:2] not in taken]
-    calls -= sum(cost(evidence, hearing) for hearing in screened) + sum(map(evidence.call_share, due))
+    calls -= sum(cost(evidence, hearing._replace(informed=())) for hearing in screened) + sum(
+        map(evidence.call_share, due)
+    )
     solo, listeners = len(cast.solvers), [hearing.listener for hearing in hearings]
 
     accuracy = appraiser.persona_accuracy(cast.solvers)

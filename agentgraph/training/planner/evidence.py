@@ -33,6 +33,7 @@ class Hearing(NamedTuple):
     senders: tuple[int, ...] = ()
     said: tuple[int, ...] = ()
     informed: tuple[bool, ...] = ()  # whether each sender had read anyone
+    primer: int | None = None  # for a hearing yet to happen: whom the other senders are to read first
 
 
 @dataclass
@@ -66,6 +67,7 @@ class Evidence:
         self.answers: list[int] = []  # what each hearing's listener then said
         self.heard: Counter[tuple[int, int]] = Counter()  # hearings by listener and task
         self.screened: Counter[int] = Counter()
+        self.relayed = 0  # tasks on which relayed messages have been tried
         self._numbers: dict[str, int] = {}
         self._seen: set[tuple[int, int, Inbox]] = set()
         self._solo_turns: defaultdict[int, list[Turn]] = defaultdict(list)

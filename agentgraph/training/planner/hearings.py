@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from collections.abc import Iterator
 from math import log2
 
 from agentgraph.training.planner.evidence import NONE, RIGHT, Evidence, Hearing
@@ -11,6 +12,8 @@ WIDEST = 12
 INBOX_SIZES = (1, 1, 2, 2, 2, 3, 4, 6, WIDEST, WIDEST)
 FEWEST_PROPOSALS = 48  # for each listener
 SCREENINGS = 3.2  # more hearings for each listener whenever the evidence doubles
+RELAYS_FROM = 4.5  # doublings, after which agents are also shown what others say once they have read someone
+RELAYED_TASKS, RELAYED_SHARE = 4, 0.15  # in each batch, and of proposals
 SCREENED_TASKS = 3  # tasks that every agent answers alone, likewise
 
 
@@ -35,7 +38,10 @@ def proposals(evidence: Evidence, draw: random.Random) -> list[Hearing]:
             # What an unheard sender will say is guessed from what others said.
             guesses = {who: draw.choice([*solo.values()]) if who in cast.solvers else NONE for who in senders}
             said = tuple(solo.get(who, guesses[who]) for who in senders)
-            hearings[Hearing(listener, number, tuple(senders), said)] = None
+            hearing = Hearing(listener, number, tuple(senders), said)
+            if evidence.relayed and senders and draw.random() < RELAYED_SHARE:
+                hearing = _primed(hearing, draw.choice(peers))
+            hearings[hearing] = None
     made = set(evidence.hearings)
     return [hearing for hearing in hearings if hearing.senders and hearing not in made]
 
@@ -43,7 +49,7 @@ def proposals(evidence: Evidence, draw: random.Random) -> list[Hearing]:
 def cost(evidence: Evidence, hearing: Hearing) -> float:
     """In calls, with those of senders who have yet to answer this task."""
     unheard = set(hearing.senders) - evidence.records[hearing.task].solo.keys()
-    return sum(map(evidence.call_share, (hearing.listener, *unheard)))
+    return sum(map(evidence.call_share, (hearing.listener, *unheard))) + sum(hearing.informed)
 
 
 def screening(evidence: Evidence, proposed: list[Hearing]) -> tuple[list[int], list[Hearing]]:
@@ -68,7 +74,7 @@ def screening(evidence: Evidence, proposed: list[Hearing]) -> tuple[list[int], l
     for who in cast.solvers:
         missed = {number for number, record in enumerate(records) if record.solo.get(who, RIGHT) != RIGHT}
         done = evidence.screened[who]
-        options = [h for h in proposed if h.listener == who and h.task in missed]
+        options = [h for h in proposed if h.listener == who and h.task in missed and h.primer is None]
         for turn in range(done, int(SCREENINGS * doublings)):
             promise = short if turn % 2 else wide
             if options:
@@ -79,4 +85,30 @@ def screening(evidence: Evidence, proposed: list[Hearing]) -> tuple[list[int], l
                 options = [hearing for hearing in options if hearing.task != best.task]
                 chosen.append(best)
     evidence.screened.update(hearing.listener for hearing in chosen)
+    if doublings > RELAYS_FROM:
+        chosen += _relays(
+            evidence,
+            range(
+                evidence.relayed,
+                min(evidence.relayed + RELAYED_TASKS, int(SCREENINGS * doublings), len(records)),
+            ),
+        )
     return solos, chosen
+
+
+def _relays(evidence: Evidence, numbers: range) -> Iterator[Hearing]:
+    """On each task one agent writes to all the others, and each who was wrong alone then reads them all."""
+    cast = evidence.cast
+    for number in numbers:
+        evidence.relayed, solo = number + 1, evidence.records[number].solo
+        seating = cast.placements[number % len(cast.placements)]
+        staged = [cast.at(name, seating) for name in sorted(cast.team.agents)]
+        primer = staged[number % len(staged)]
+        for who in staged:
+            if who in cast.solvers and who != primer and solo.get(who, RIGHT) != RIGHT:
+                senders = tuple(peer for peer in staged if peer != who)[:WIDEST]
+                yield _primed(Hearing(who, number, senders), primer)
+
+
+def _primed(hearing: Hearing, primer: int) -> Hearing:
+    return hearing._replace(informed=tuple(who != primer for who in hearing.senders), primer=primer)

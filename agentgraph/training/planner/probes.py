@@ -75,9 +75,14 @@ class Prober:
         """The smallest graph in which the listener gets this inbox."""
         listener = self.cast.node(hearing.listener)
         edges = [Edge(self.cast.node(sender), listener) for sender in hearing.senders]
+        cast = [hearing.listener, *hearing.senders]
+        if hearing.primer is not None:
+            primer = self.cast.node(hearing.primer)
+            edges += [Edge(primer, edge.sender) for edge in edges if edge.sender != primer]
+            cast.append(hearing.primer)
         if listener != DECISION:
             edges.append(Edge(listener, DECISION))
-        seating = self.cast.seating([hearing.listener, *hearing.senders])
+        seating = self.cast.seating(cast)
         rollout = Rollout(Topology(frozenset(edges)), self.evidence.records[hearing.task].task, seating)
         return self.lab.team if listener == DECISION else self._voting, rollout
 

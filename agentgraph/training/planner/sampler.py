@@ -17,7 +17,7 @@ from agentgraph.training.ranking import rank
 
 LARGEST_POOL = 2000  # a random part of a larger training set, so that little needs embedding
 DRAWS = 256
-FLOOR = 0.15  # of the chance is spread evenly, which bounds every weight
+FLOOR = 0.12  # of the chance is spread evenly, which bounds every weight
 
 
 class TaskSampler:
