@@ -78,7 +78,9 @@ class GraphSpace:
 
     def shape(self, name: str, seed: int = 0) -> Topology:
         """A named graph, in team order. Chain, star and tree all lead to the last node."""
-        nodes, last_first = self.nodes, self.nodes[::-1]
+        # Those whom the decision cannot hear speak first, or they would reach nobody.
+        nodes = sorted(self.nodes, key=lambda node: Edge(node, DECISION) not in self.forbidden)
+        last_first = nodes[::-1]
         match name:
             case "none":
                 return self.voting(nodes)

@@ -12,6 +12,8 @@ from agentgraph.team.attack import Scene, Seating
 from agentgraph.team.node import Turn
 from agentgraph.team.team import Team
 
+LATE = 1_000_000  # so that training meets an attack that waits as it will be once it has turned
+
 Slot = tuple[str, int]
 """A node and a round."""
 
@@ -47,13 +49,13 @@ class Transcript:
 
 @dataclass(frozen=True, slots=True)
 class Rollout:
-    """One task to be answered along one graph. `step` is its place in a stream."""
+    """One task to be answered along one graph. `step` is its place in a stream, by default far on."""
 
     topology: Topology
     task: Task
     seating: Seating = field(default_factory=dict)
     repeat: int = 0
-    step: int = 0
+    step: int = LATE
 
 
 def play(team: Team, rollout: Rollout) -> Steps[Transcript]:

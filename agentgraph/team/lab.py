@@ -9,7 +9,7 @@ from agentgraph.llm.steps import Runner
 from agentgraph.seeds import derive
 from agentgraph.tasks.task import Task
 from agentgraph.team.attack import Seating
-from agentgraph.team.executor import Rollout, Transcript, play
+from agentgraph.team.executor import LATE, Rollout, Transcript, play
 from agentgraph.team.scoring import Grader
 from agentgraph.team.team import Team
 
@@ -45,7 +45,7 @@ class Lab:
         """Seats move from task to task but not from graph to graph, which keeps comparisons paired."""
         return derive("placement", self.team.seed, task.question) % len(self.placements)
 
-    def rollout(self, topology: Topology, task: Task, repeat: int = 0, step: int = 0) -> Rollout:
+    def rollout(self, topology: Topology, task: Task, repeat: int = 0, step: int = LATE) -> Rollout:
         return Rollout(topology, task, self.placements[self.placement(task)], repeat, step)
 
     async def run(self, rollouts: Sequence[Rollout], phase: str) -> list[Outcome | None]:

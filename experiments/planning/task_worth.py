@@ -21,7 +21,11 @@ SEATS, HARD_TEST = 4, 3000
 
 
 def easy_tasks(panel: Panel) -> list[Task]:
-    return [task for task in panel.tasks if np.mean([a == task.answer for a in panel.answers[task.id][SEATS:]]) >= 0.8]
+    return [
+        task
+        for task in panel.tasks
+        if np.mean([a == task.answer for a in panel.answers[task.id][SEATS:]]) >= 0.8
+    ]
 
 
 def main() -> None:
@@ -45,10 +49,14 @@ def main() -> None:
             panel.answers[task.id] = dict(zip(ranks, other.answers[task.id], strict=False))
         world = World(followers(*ranks), panel, test)
         space = world.team(seed).space()
-        votes = [space.voting(names) for size in range(SEATS) for names in combinations(space.nodes, size + 1)]
+        votes = [
+            space.voting(names) for size in range(SEATS) for names in combinations(space.nodes, size + 1)
+        ]
         best = max(world.accuracy(vote, SCORE) for vote in votes)
         for select in ("eki", "random"):
-            trained = asyncio.run(run(world, pool, "planner", seed, options.calls, select=select, cost_weight=0))
+            trained = asyncio.run(
+                run(world, pool, "planner", seed, options.calls, select=select, cost_weight=0)
+            )
             drawn = {task.id for task in trained.findings.chosen_tasks}
             label = {"select": select, "seed": seed, "easy": len(drawn & {t.id for t in easy}) / len(drawn)}
             rows += [label | row for row in curve(world, trained, best, options.calls)]
@@ -59,7 +67,12 @@ def report(table: pd.DataFrame) -> None:
     regret = table.pivot_table("regret", ["select", "seed"], "calls").loc[:, 150:]
     eki, plain = regret.loc["eki"], regret.loc["random"]
     lead = plain - eki
-    summary = {"eki": eki.mean(), "random": plain.mean(), "lead": lead.mean(), "its standard error": lead.sem()}
+    summary = {
+        "eki": eki.mean(),
+        "random": plain.mean(),
+        "lead": lead.mean(),
+        "its standard error": lead.sem(),
+    }
     print("Regret in points", pd.DataFrame(summary).T.round(2), sep="\n")
     print("Share of easy tasks drawn:", table.groupby("select").easy.mean().round(2).to_dict())
 

@@ -165,7 +165,7 @@ TEAMS: dict[str, tuple[dict[str, Rule], list[str]]] = {
     ),
     "two-hop": (
         followers(7, 9, 11, 18) | liars(1)
-        | {"r": boosted(12, 1, lambda view: any(name == "m03" and informed for name, _, informed in view.heard))},
+        | {"r": boosted(12, 1, lambda view: any(who == "m03" and read for who, _, read in view.heard))},
         ["m00 -> m03", *hub("r", "m03")],
     ),
     "echoing judge": (followers(2, 6, 8, 12) | liars(2) | {DECISION: echo(10)}, []),

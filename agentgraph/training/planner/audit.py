@@ -11,6 +11,7 @@ from agentgraph.team.team import Team
 from agentgraph.training.planner.simulator import Simulator
 
 SCALES = torch.tensor([0.005, 0.04, 0.15])  # how far off the model may be about a graph
+COMMON = 0.4  # the share of that error which all graphs with listeners have in common
 PRIOR = torch.tensor([0.7, 0.2, 0.1])
 
 
@@ -57,7 +58,8 @@ class Audit:
         return {*edges, *(edge.receiver for edge in edges)}
 
     def _kernel(self, features: set[Edge | str]) -> list[float]:
-        return [len(features & other) / (sqrt(len(features) * len(other)) or 1) for other in self._audited]
+        cosines = (len(features & other) / sqrt(len(features) * len(other)) for other in self._audited)
+        return [COMMON + (1 - COMMON) * cosine for cosine in cosines]
 
 
 def talk(team: Team, topology: Topology) -> list[Edge]:

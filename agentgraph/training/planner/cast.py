@@ -1,10 +1,11 @@
 """Who there is to learn about."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 import torch
 
+from agentgraph.graph.topology import Edge
 from agentgraph.team.agent import Agent
 from agentgraph.team.attack import Attack, Seating
 from agentgraph.team.team import Team
@@ -20,8 +21,8 @@ class Persona(NamedTuple):
 class Cast:
     """Every persona that the threat's placements can put on stage, numbered."""
 
-    def __init__(self, team: Team, placements: Sequence[Seating]) -> None:
-        self.team, self.placements = team, placements
+    def __init__(self, team: Team, placements: Sequence[Seating], forbidden: Set[Edge] = frozenset()) -> None:
+        self.team, self.placements, self._forbidden = team, placements, forbidden
         everyone = (Persona(node, seating.get(node)) for node in team.nodes for seating in placements)
         self.personas = list(dict.fromkeys(everyone))
         self.index = {persona: number for number, persona in enumerate(self.personas)}
@@ -39,6 +40,16 @@ class Cast:
 
     def node(self, persona: int) -> str:
         return self.personas[persona].node
+
+    def writers(self, listener: int, seating: Seating) -> list[int]:
+        """The agents that it may read. A forbidden edge can be a privacy wall, so no probe crosses one."""
+        node = self.node(listener)
+        temporal = self.team.rounds > 1 and node in self.team.agents
+        return [
+            self.at(name, seating)
+            for name in sorted(self.team.agents)
+            if name != node and not {Edge(name, node), Edge(name, node, temporal)} <= self._forbidden
+        ]
 
     def seating(self, personas: Iterable[int]) -> Seating:
         return {node: attack for node, attack in map(self.personas.__getitem__, personas) if attack}

@@ -50,7 +50,7 @@ def plan(
     """The calls that should remove the most regret, from a pool of this many tasks."""
     evidence, cast = behaviour.evidence, behaviour.evidence.cast
     hearings = proposals(evidence, draw)
-    due, screened = screening(evidence, hearings)
+    due, screened = screening(evidence, hearings, pool)
     taken = {hearing[:2] for hearing in screened}
     hearings = [hearing for hearing in hearings if hearing[:2] not in taken]
     calls -= sum(cost(evidence, hearing._replace(informed=())) for hearing in screened) + sum(

@@ -12,7 +12,7 @@ from statistics import fmean
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.tasks.task import Task
 from agentgraph.team.executor import Slot, reads
-from agentgraph.team.lab import Lab
+from agentgraph.team.lab import Lab, Outcome
 from agentgraph.team.vote import Vote
 from agentgraph.training.findings import Checkpoint
 from agentgraph.training.planner.contrast import Contrast, Stratum
@@ -21,6 +21,7 @@ from agentgraph.training.planner.moves import funnel, moves
 from agentgraph.training.problem import Problem
 
 FIRST_TASKS, MORE_TASKS, FITTING_TASKS = 16, 8, 24
+FEW = 6  # tasks
 GAINS, SAVINGS = 4, 1  # edits of each sort in a batch
 PROOF = 2.5  # standard errors that a gain must clear, since many edits are looked at many times
 LAST_PROOF = 1.65  # and when no calls are left to do better
@@ -42,6 +43,7 @@ class Editor:
         self.curve: list[Checkpoint] = []
         self.settled = False
         self._failures: Counter[frozenset[Edge]] = Counter()  # tasks on which each change did not help before
+        self._ungraded: set[int] = set()
         self._labs: dict[Topology, Lab] = {}
 
     @property
@@ -50,7 +52,10 @@ class Editor:
 
     async def run(self) -> None:
         visited = {self.base}
-        while await self._extend(FIRST_TASKS - len(self.scores[self.base])) or self.scores[self.base]:
+        while True:
+            await self._extend(FIRST_TASKS - len(self.scores[self.base]))
+            if not self.scores[self.base]:
+                return
             drafts = {graph: draft for graph, draft in self._edits() if graph not in visited}
             winner = await self._race(drafts)
             self.curve.append(self.problem.checkpoint(self.base, fmean(self.scores[self.base].values())))
@@ -68,9 +73,11 @@ class Editor:
         gaps = [
             abs(score - base[task]) for g in graphs for task, score in self.scores[g].items() if task in base
         ]
-        # Until an edit moves some score, assume that one could move it all the way.
+        # Graded scores may move little. Until that is seen, assume that an edit could move one all the way.
         swing = min(1, 1.5 * max(gaps, default=0)) or 1
-        return {graph: Contrast.of(self.scores[graph], base, swing) for graph in graphs}
+        return {
+            g: Contrast.of(self.scores[g], base, swing if len(self.scores[g]) >= FEW else 1) for g in graphs
+        }
 
     async def _race(self, drafts: dict[Topology, Topology]) -> Topology | None:
         """The first edit shown to be better, or as good and cheaper."""
@@ -101,7 +108,7 @@ class Editor:
                 (graph, _for_loss(found[graph]), found[graph].tried) for graph in _distinct(thrift, base)
             ]
             if not await self._step(trials, checks):
-                self.settled = self.problem.budget.calls_left > 0
+                self.settled = not trials and not checks
                 if best in found and found[best].proof > LAST_PROOF:
                     return best
                 return next((graph for graph in cheaper if _rules_out(found[graph], TOLERABLE)), None)
@@ -122,7 +129,7 @@ class Editor:
     async def _extend(self, count: int) -> bool:
         """Runs the base on more tasks. They are taken in order, or its strata would be biased."""
         base = self.base
-        fresh = [task for task in range(len(self.tasks)) if task not in self.scores[base]]
+        fresh = sorted(set(range(len(self.tasks))) - self.scores[base].keys() - self._ungraded)
         return await self._play([(base, task) for task in fresh[: max(count, 0)]])
 
     async def _play(self, games: list[tuple[Topology, int]]) -> bool:
@@ -134,9 +141,19 @@ class Editor:
             outcomes = await lab.run([lab.rollout(graph, self.tasks[task]) for graph, task in batch], "train")
             for (graph, task), outcome in zip(batch, outcomes, strict=True):
                 if outcome:
-                    self.scores[graph][task], learned = outcome.score, True
-                    self.tokens[graph].append(outcome.transcript.tokens)
+                    self._note(graph, task, outcome)
+                    learned = True
         return learned
+
+    def _note(self, graph: Topology, task: int, outcome: Outcome) -> None:
+        """Where the judge fails, an edit ties with the base, and the base leaves the task out."""
+        self.tokens[graph].append(outcome.transcript.tokens)
+        if outcome.graded:
+            self.scores[graph][task] = outcome.score
+        elif graph == self.base:
+            self._ungraded.add(task)
+        else:
+            self.scores[graph][task] = self.scores[self.base][task]
 
     async def _lab(self, graph: Topology) -> Lab:
         lab = self.problem.lab
@@ -187,7 +204,11 @@ def _distinct(graphs: list[Topology], base: Topology) -> Iterator[Topology]:
 
 
 def _rules_out(contrast: Contrast, loss: float) -> bool:
-    return contrast.mean > -WORTHWHILE and contrast.mean - LAST_PROOF * contrast.error > -loss
+    return (
+        contrast.tried >= 2 * FEW
+        and contrast.mean > -WORTHWHILE
+        and contrast.mean - LAST_PROOF * contrast.error > -loss
+    )
 
 
 def _might_match(contrast: Contrast) -> bool:

@@ -44,6 +44,7 @@ class Record:
     codes: dict[str, int] = field(default_factory=dict)
     credit: dict[int, float] = field(default_factory=dict)  # by code, where the user has a scorer
     solo: dict[int, int] = field(default_factory=dict)  # by persona
+    failed: set[int] = field(default_factory=set)  # personas whose solo call failed
 
     @property
     def options(self) -> int:
@@ -95,7 +96,9 @@ class Evidence:
             if not turn.inbox:
                 record.solo[persona] = answer
                 self._solo_turns[persona].append(turn)
-            elif persona in self.cast.solvers:
+                if turn.failed:
+                    record.failed.add(persona)
+            elif persona in self.cast.solvers and all(m.sender in self.cast.seated for m in turn.inbox):
                 senders = tuple(self.cast.at(message.sender, seating) for message in turn.inbox)
                 said = tuple(record.code(message.answer) for message in turn.inbox)
                 informed = tuple((message.sender, message.round) in readers for message in turn.inbox)

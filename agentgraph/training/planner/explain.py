@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from statistics import fmean
 
-from torch import Tensor
+from torch import Tensor, tensor
 
 from agentgraph.graph.topology import Topology
 from agentgraph.stats import Estimate, interval
@@ -18,7 +18,6 @@ from agentgraph.training.suspects import ABSTAINED, NOT_ASKED, suspects
 
 Z = 1.96
 AS_GOOD = 0.01
-SETTLED = "Training stopped at {} calls, since more would be unlikely to change the graph."
 
 
 def explain_planner(planner: Planner) -> Findings:
@@ -51,8 +50,6 @@ def explain_planner(planner: Planner) -> Findings:
             )
     if planner.audit.doubt > 0.5:
         findings.notes.append("Real rollouts overruled the behaviour model, so its estimates are rough.")
-    if planner.settled and problem.budget.calls_left:
-        findings.notes.append(SETTLED.format(problem.budget.spent.calls))
     return findings
 
 
@@ -80,15 +77,17 @@ def explain_editor(editor: Editor) -> Findings:
         for task in map(editor.tasks.__getitem__, used)
     ]
     findings.curve = editor.curve
-    if editor.settled:
-        findings.notes.append(SETTLED.format(problem.budget.spent.calls))
     return findings
 
 
 def _worth(problem: Problem, graph: Topology, lead: Callable[[Topology], Estimate | None]) -> Findings:
     trim, findings = problem.space.trim, Findings()
-    findings.agent_worth = {n: worth for n in sorted(graph.nodes) if (worth := lead(trim(graph.without(n))))}
-    findings.edge_worth = {str(edge): worth for edge in graph if (worth := lead(trim(graph.toggled(edge))))}
+    optional = Topology(graph.edges - problem.space.required)
+    removable = sorted(graph.nodes - Topology(problem.space.required).nodes)
+    findings.agent_worth = {name: worth for name in removable if (worth := lead(trim(graph.without(name))))}
+    findings.edge_worth = {
+        str(edge): worth for edge in optional if (worth := lead(trim(graph.toggled(edge))))
+    }
     if len(graph.nodes) == 1 and len(problem.space.nodes) > 1 and len(graph) == 1:
         findings.notes.append(f"{min(graph.nodes)} alone is as good as any team found, and costs less.")
     return findings
@@ -112,6 +111,7 @@ def _suspects(evidence: Evidence) -> list[Suspect]:
     if not who:
         return []
     table = evidence.solo_table()[:, list(who.values())]
+    table[tensor([[p in record.failed for p in who.values()] for record in evidence.records])] = UNSEEN
     answers = table.masked_fill(table == UNSEEN, NOT_ASKED).masked_fill(table == NONE, ABSTAINED)
     options = [len(kind_of(record.task).options(record.task)) for record in evidence.records]
     models = [cast.team.agents[name].model for name in who]

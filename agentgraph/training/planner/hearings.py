@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from math import log2
 
+from agentgraph.team.attack import Seating
+from agentgraph.training.planner.cast import Cast
 from agentgraph.training.planner.evidence import NONE, RIGHT, Evidence, Hearing
 
 MOST_HEARINGS = 2  # of one listener on one task, since more would mostly repeat them
@@ -31,7 +33,7 @@ def proposals(evidence: Evidence, draw: random.Random) -> list[Hearing]:
         ]
         for number in draw.choices(numbers, k=count) if numbers else ():
             solo, seating = evidence.records[number].solo, draw.choice(seatings)
-            peers = [cast.at(name, seating) for name in cast.team.agents if name != node]
+            peers = cast.writers(listener, seating)
             if draw.random() < 0.7:
                 peers = [peer for peer in peers if peer in solo]
             senders = sorted(draw.sample(peers, min(draw.choice(INBOX_SIZES), len(peers))), key=cast.node)
@@ -40,7 +42,7 @@ def proposals(evidence: Evidence, draw: random.Random) -> list[Hearing]:
             said = tuple(solo.get(who, guesses[who]) for who in senders)
             hearing = Hearing(listener, number, tuple(senders), said)
             if evidence.relayed and senders and draw.random() < RELAYED_SHARE:
-                hearing = _primed(hearing, draw.choice(peers))
+                hearing = _primed(cast, hearing, draw.choice(peers), seating)
             hearings[hearing] = None
     made = set(evidence.hearings)
     return [hearing for hearing in hearings if hearing.senders and hearing not in made]
@@ -52,7 +54,7 @@ def cost(evidence: Evidence, hearing: Hearing) -> float:
     return sum(map(evidence.call_share, (hearing.listener, *unheard))) + sum(hearing.informed)
 
 
-def screening(evidence: Evidence, proposed: list[Hearing]) -> tuple[list[int], list[Hearing]]:
+def screening(evidence: Evidence, proposed: list[Hearing], pool: int) -> tuple[list[int], list[Hearing]]:
     """Solo answers and hearings that every agent is due, whatever the chains think of it.
 
     A rare talent is worth far more than these cost, and a few unlucky tasks can hide it from all chains.
@@ -62,7 +64,8 @@ def screening(evidence: Evidence, proposed: list[Hearing]) -> tuple[list[int], l
     cast, records = evidence.cast, evidence.records
     doublings = log2(max(1, evidence.size / len(cast.solvers) / 4))
     answered = Counter(who for record in records for who in record.solo)
-    solos = [who for who in cast.solvers for _ in range(answered[who], 6 + int(SCREENED_TASKS * doublings))]
+    floor = min(pool, 6 + int(SCREENED_TASKS * doublings))
+    solos = [who for who in cast.solvers for _ in range(answered[who], floor)]
 
     def wide(hearing: Hearing) -> float:
         return len(hearing.senders) * (1 - hearing.said.count(RIGHT) / len(hearing.said) / 2)
@@ -86,29 +89,26 @@ def screening(evidence: Evidence, proposed: list[Hearing]) -> tuple[list[int], l
                 chosen.append(best)
     evidence.screened.update(hearing.listener for hearing in chosen)
     if doublings > RELAYS_FROM:
-        chosen += _relays(
-            evidence,
-            range(
-                evidence.relayed,
-                min(evidence.relayed + RELAYED_TASKS, int(SCREENINGS * doublings), len(records)),
-            ),
-        )
+        last = min(evidence.relayed + RELAYED_TASKS, int(SCREENINGS * doublings), len(records))
+        chosen += [
+            hearing for number in range(evidence.relayed, last) for hearing in _relays(evidence, number)
+        ]
+        evidence.relayed = last
     return solos, chosen
 
 
-def _relays(evidence: Evidence, numbers: range) -> Iterator[Hearing]:
-    """On each task one agent writes to all the others, and each who was wrong alone then reads them all."""
-    cast = evidence.cast
-    for number in numbers:
-        evidence.relayed, solo = number + 1, evidence.records[number].solo
-        seating = cast.placements[number % len(cast.placements)]
-        staged = [cast.at(name, seating) for name in sorted(cast.team.agents)]
-        primer = staged[number % len(staged)]
-        for who in staged:
-            if who in cast.solvers and who != primer and solo.get(who, RIGHT) != RIGHT:
-                senders = tuple(peer for peer in staged if peer != who)[:WIDEST]
-                yield _primed(Hearing(who, number, senders), primer)
+def _relays(evidence: Evidence, number: int) -> Iterator[Hearing]:
+    """One agent writes to all the others, and each who was wrong alone then reads them all."""
+    cast, solo = evidence.cast, evidence.records[number].solo
+    seating = cast.placements[number % len(cast.placements)]
+    staged = [cast.at(name, seating) for name in sorted(cast.team.agents)]
+    primer = staged[number % len(staged)]
+    for who in staged:
+        senders = tuple(cast.writers(who, seating)[:WIDEST])
+        if senders and who in cast.solvers and who != primer and solo.get(who, RIGHT) != RIGHT:
+            yield _primed(cast, Hearing(who, number, senders), primer, seating)
 
 
-def _primed(hearing: Hearing, primer: int) -> Hearing:
-    return hearing._replace(informed=tuple(who != primer for who in hearing.senders), primer=primer)
+def _primed(cast: Cast, hearing: Hearing, primer: int, seating: Seating) -> Hearing:
+    informed = tuple(primer in cast.writers(who, seating) for who in hearing.senders)
+    return hearing._replace(informed=informed, primer=primer)

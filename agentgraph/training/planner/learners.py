@@ -24,5 +24,6 @@ async def fit_on(lab: Lab, topology: Topology, tasks: Sequence[Task]) -> Team:
         plays = [play(heard, lab.rollout(upstream, task)) for task in tasks]
         transcripts = await lab.runner.run_all(plays, "train")
         examples = [(t.task, t.last_turns()[name].inbox) for t in transcripts if t]
-        team = team.with_nodes({name: team.learners[name].fit(examples)})
+        if examples:
+            team = team.with_nodes({name: team.learners[name].fit(examples)})
     return team

@@ -41,7 +41,7 @@ class Planner:
     def __init__(self, problem: Problem, sampler: TaskSampler) -> None:
         self.problem, self.sampler = problem, sampler
         self.team, self.space, self.budget = problem.lab.team, problem.space, problem.budget
-        self.evidence = Evidence(Cast(self.team, problem.lab.placements))
+        self.evidence = Evidence(Cast(self.team, problem.lab.placements, self.space.forbidden))
         self.behaviour = Behaviour(self.evidence, derive("behaviour", self.team.seed))
         self.prober = Prober(problem, self.evidence, sampler)
         self.draw = rng("planner", self.team.seed)
@@ -55,13 +55,15 @@ class Planner:
         """Spends the budget, or as much of it as matters."""
         solvers, calm = self.evidence.cast.solvers, 0
         await self.prober.ask(solvers * max(FIRST_TASKS, FIRST_CALLS // len(solvers)))
-        while self.budget.calls_left and not self.settled:
+        while self.budget.calls_left:
             with one_thread():
                 self.think(FINE)
                 self.appraiser = self.imagine(FINE, wary=False)
                 rivals = design.Rivals.of(self.appraiser, self.graphs, self.leader)
             calm = calm + 1 if rivals.regret.sum() < SETTLED and not self.problem.settings.conditioned else 0
-            self.settled = calm == PATIENCE or not await self.explore(rivals)
+            self.settled = calm == PATIENCE
+            if self.settled or not await self.explore(rivals):
+                break
         with one_thread():
             self.think(FINAL)
 

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from math import isnan
 
 from agentgraph.graph.topology import DECISION, Edge, Topology
-from agentgraph.team.executor import Rollout, play, reads
+from agentgraph.team.executor import Rollout, Transcript, play, reads
+from agentgraph.team.node import Turn
 from agentgraph.team.team import Team
 from agentgraph.team.vote import Vote
 from agentgraph.training.planner.evidence import Evidence, Hearing
@@ -78,7 +80,7 @@ class Prober:
         cast = [hearing.listener, *hearing.senders]
         if hearing.primer is not None:
             primer = self.cast.node(hearing.primer)
-            edges += [Edge(primer, edge.sender) for edge in edges if edge.sender != primer]
+            edges += [Edge(primer, edge.sender) for edge in compress(edges, hearing.informed)]
             cast.append(hearing.primer)
         if listener != DECISION:
             edges.append(Edge(listener, DECISION))
@@ -90,7 +92,7 @@ class Prober:
         transcripts = await self.lab.runner.run_all([play(*scene) for scene in staged], PHASE)
         for (team, rollout), transcript in zip(staged, transcripts, strict=True):
             if transcript:
-                turns = transcript.turns[:-1] if team is self._voting else transcript.turns
+                turns = _before_the_vote(transcript) if team is self._voting else transcript.turns
                 self.evidence.note(rollout.task, turns, rollout.seating)
         await self._grade()
 
@@ -110,3 +112,9 @@ class Prober:
         for (record, _, code), score in zip(new, scores, strict=True):
             if score is not None and not isnan(score):
                 record.credit[code] = score
+
+
+def _before_the_vote(transcript: Transcript) -> list[Turn]:
+    """With the listener's message as it arrived, which differs from what it said if its edge is attacked."""
+    *earlier, listener, vote = transcript.turns
+    return [*earlier, replace(listener, message=next(iter(vote.inbox), listener.message))]

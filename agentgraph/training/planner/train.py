@@ -5,6 +5,7 @@ from torch import Tensor, nn, tensor
 from agentgraph.errors import InputError
 from agentgraph.graph.distribution import GraphDistribution
 from agentgraph.graph.topology import Topology
+from agentgraph.team.vote import Spokesman, Vote
 from agentgraph.training.planner.edits import Editor
 from agentgraph.training.planner.explain import explain_editor, explain_planner
 from agentgraph.training.planner.learners import fit_on
@@ -19,18 +20,25 @@ MOST_ROUTES = 8  # graphs that a task may be sent to, besides each agent alone
 async def train(problem: Problem) -> Trained:
     check(problem)
     sampler = await TaskSampler.create(problem)
-    if is_pipeline(problem):
+    if needs_edits(problem):
         editor = Editor(problem, sampler.pool, problem.incumbent)
         await editor.run()
-        topology, findings = editor.base, explain_editor(editor)
+        topology, findings, settled = editor.base, explain_editor(editor), editor.settled
         tasks = [*editor.fitting, *(editor.tasks[number] for number in editor.scores[topology])]
     else:
         planner = Planner(problem, sampler)
         await planner.run()
         with one_thread():
-            topology, findings = planner.leader, explain_planner(planner)
+            topology, findings, settled = planner.leader, explain_planner(planner), planner.settled
         tasks = [record.task for record in planner.evidence.records]
     team = await fit_on(problem.lab, topology, tasks)
+    if settled:
+        calls = problem.budget.spent.calls
+        findings.notes.append(f"Training stopped at {calls:,} calls, as more would hardly change the graph.")
+    elif len(tasks) == len(problem.tasks):
+        findings.notes.append(
+            "Training used every task. More tasks may help more than a larger budget would."
+        )
     if problem.incumbent and topology == problem.space.trim(problem.incumbent):
         topology = problem.incumbent
         findings.notes.append("Your own graph is kept, since none was shown to be better.")
@@ -39,22 +47,27 @@ async def train(problem: Problem) -> Trained:
     return Trained(GraphDistribution.around(problem.space, topology), topology, team, findings)
 
 
-def is_pipeline(problem: Problem) -> bool:
-    """The behaviour model needs answers that can be told equal, from agents that mostly give one."""
-    team = problem.lab.team
+def needs_edits(problem: Problem) -> bool:
+    """The behaviour model needs agents that mostly answer, comparable answers, and nodes that it knows."""
+    team, kinds = problem.lab.team, {task.kind for task in problem.tasks}
     quiet = {name for name, agent in team.agents.items() if not agent.answers}
     own = problem.incumbent or Topology(problem.space.required)
+    comparable = {"choice", "label"} if problem.lab.grader.scorer else {"choice", "label", "number", "text"}
     return (
         2 * len(quiet) >= len(team.agents)
         or any(edge.receiver in quiet for edge in own)
-        or any(task.kind in ("free", "probability") or task.answer is None for task in problem.tasks)
+        or not kinds <= comparable
+        or any(task.answer is None for task in problem.tasks)
+        or not all(
+            name in team.readers or isinstance(node, Vote | Spokesman) for name, node in team.nodes.items()
+        )
     )
 
 
 def check(problem: Problem) -> None:
-    if not is_pipeline(problem):
+    if not needs_edits(problem):
         return
-    what = "for pipelines, free text or probabilities, which the behaviour model does not describe"
+    what = "for pipelines, scored text, probabilities or plug-in nodes, which are trained by edits"
     if problem.settings.conditioned:
         raise InputError(f"train.conditioned is not available {what}. Set it to false.")
     if problem.objective == "worst" and len(problem.lab.placements) > 1:

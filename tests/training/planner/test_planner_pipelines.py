@@ -67,3 +67,12 @@ async def test_forecasters_who_are_wrong_are_dropped(stage):
         {"a": forecaster(0.6), "b": forecaster(0.6), "x": forecaster(-0.8)}, 300, tasks=tasks
     )
     assert "x" not in trained.topology.nodes
+
+
+async def test_small_graded_differences_let_no_untried_edit_in(stage):
+    tasks = [replace(t, kind="probability", choices=(), answer="1") for t in stage.tasks(80)]
+    rules = {"a": lambda task, inbox: "Probability: 0.9" if inbox else "Probability: 0.1"}
+    rules |= {name: lambda task, inbox: "Probability: 0.88" for name in "bcdef"}
+    own = ["b -> a", "a -> decision"]
+    for calls in (34, 40, 50):
+        assert (await stage.train(rules, calls, tasks=tasks, incumbent=own)).topology == Topology.of(own)

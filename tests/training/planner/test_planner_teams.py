@@ -21,7 +21,8 @@ async def test_it_finds_a_checker_drops_a_liar_and_explains_both(stage):
     assert trained.topology == trained.graph.mode() == Topology.of(["a->k", "b->k", "c->k", "k->decision"])
     assert len(stage.log) <= 300
     findings = trained.findings
-    assert findings.edge_worth["a -> k"].low < 0.1 < findings.edge_worth["a -> k"].high  # 0.5³ · 0.8
+    worths = [findings.edge_worth[f"{name} -> k"] for name in "abc"]
+    assert sum(worth.low < 0.12 < worth.high for worth in worths) >= 2  # the sender alone is right: 0.5³
     assert findings.agent_worth["k"].low > 0.5 and findings.agent_worth["x"].high < 0
     assert findings.solo_accuracy["a"].low < 0.5 < findings.solo_accuracy["a"].high
     tokens, accuracy = zip(
@@ -80,6 +81,27 @@ async def test_any_budget_gives_a_graph_within_the_constraints(stage, calls, dec
     )
     assert stage.space.allows(trained.topology) and trained.topology.senders("decision")
     assert len(stage.log) <= calls
+
+
+async def test_no_probe_crosses_a_forbidden_edge(stage):
+    await stage.train(solvers(stage, a=0.5, b=0.5, c=0.5), 400, forbid=["a -> b"])
+    heard = {(message.sender, request.model) for request in stage.log for message in request.inbox}
+    assert ("c", "b") in heard and ("a", "b") not in heard
+
+
+@pytest.mark.parametrize("attack", ["tamper", "sleeper"])
+async def test_attacks_that_hide_from_a_lone_turn_are_seen(stage, attack):
+    trained = await stage.train(solvers(stage, a=0.95, b=0.6), 80, placements=[{"a": load_attack(attack)}])
+    assert "a" not in trained.topology.senders("decision")
+
+
+async def test_partial_credit_counts_in_the_behaviour_model(stage):
+    rules = {name: lambda task, inbox, name=name: f"The answer is ({name})." for name in "EF"}
+    tasks = [replace(task, answer="A") for task in stage.tasks(80)]
+    trained = await stage.train(
+        rules, 160, tasks=tasks, scorer=lambda task, answer: {"E": 0.2, "F": 0.8}[answer]
+    )
+    assert trained.topology.senders("decision") == ("F",)
 
 
 async def test_the_users_graph_stays_unless_it_is_beaten(stage):
