@@ -1,6 +1,7 @@
 """The config's `models`, `limit` and `train.budget` sections."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -17,6 +18,10 @@ READS = {
     "local": SHARED | GENERATION | {"device", "dtype", "score_options", "ray"},
     "replay": SHARED | {"table", "yielding"},
 }
+CREDENTIAL = re.compile(
+    r"(api.?key|authorization|password|secret|(access|secret).?key|(access|api|auth|hf).?token)$",
+    re.IGNORECASE,
+)
 
 
 class _Section(BaseModel):
@@ -94,6 +99,13 @@ class ModelSettings(_Section):
             raise ValueError("must be the name of an environment variable, such as MY_KEY, not the key")
         return name
 
+    @field_validator("params")
+    @classmethod
+    def _no_credential(cls, params: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if name := next(_credentials(params), None):
+            raise ValueError(f"must hold no {name}, as configs are saved; use api_key_env")
+        return params
+
     @model_validator(mode="after")
     def _fits_provider(self) -> Self:
         chosen = self.model_dump(exclude_defaults=True).keys()
@@ -105,3 +117,11 @@ class ModelSettings(_Section):
         if self.provider == "openai" and (clash := sorted(managed & self.params.keys())):
             raise ValueError(f"params cannot set {', '.join(clash)}; max_tokens and temperature go beside it")
         return self
+
+
+def _credentials(value: JsonValue) -> Iterator[str]:
+    """The names, at any depth, under which a key or a password is written out."""
+    for name, inner in value.items() if isinstance(value, dict) else ():
+        if isinstance(inner, str) and CREDENTIAL.search(name):
+            yield name
+        yield from _credentials(inner)

@@ -132,6 +132,8 @@ class Parrot(Model):
         ({"base_url": "localhost:8000"}, "must be a URL"),
         ({"device": "cpu"}, "openai provider takes no device"),
         ({"params": {"max_tokens": 99}}, "params cannot set max_tokens"),
+        ({"params": {"api_key": "secret"}}, "no api_key"),
+        ({"params": {"extra_headers": {"Authorization": "Bearer secret"}}}, "no Authorization"),
         ({"provider": "replay"}, "needs `table`"),
     ],
 )
