@@ -71,6 +71,10 @@ class _Finder:
 _finder = _Finder()
 
 
+def is_neighbour(module: str) -> bool:
+    return module in _finder.offered
+
+
 def offer(file: Path) -> tuple[bytes, ...]:
     """Makes the file's neighbours importable, and returns their sources.
 

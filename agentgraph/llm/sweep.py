@@ -16,6 +16,7 @@ from agentgraph.llm.cluster import connect, unwrapped
 from agentgraph.llm.model import Model
 from agentgraph.llm.request import Reply, Request
 from agentgraph.llm.steps import T
+from agentgraph.neighbours import is_neighbour
 
 Asked = Sequence[tuple[bytes, Request]]
 Order = tuple[int, Asked, str]
@@ -31,9 +32,7 @@ async def sweep(
     if workers < 1:
         raise InputError(f"A sweep needs at least one worker, not {workers}.")
     ray = connect(address)
-    for name, module in list(sys.modules.items()):
-        if name.startswith("agentgraph_plugin_"):  # loaded by path, so a worker could not import it
-            ray.cloudpickle.register_pickle_by_value(module)
+    pickle_own_code_by_value()
     results: dict[int, T] = {}
 
     async def work_through(queue: Iterator[tuple[int, Any]]) -> None:
@@ -48,6 +47,15 @@ async def sweep(
     except ExceptionGroup as errors:
         raise unwrapped(errors) from None
     return [results[index] for index in range(len(jobs))]
+
+
+def pickle_own_code_by_value() -> None:
+    """A user's files and their neighbours were loaded by path, so a worker could not import them."""
+    from ray import cloudpickle
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith("agentgraph_plugin_") or is_neighbour(name):
+            cloudpickle.register_pickle_by_value(module)
 
 
 async def _run(ray: Any, job: Any, caller: Caller) -> Any:

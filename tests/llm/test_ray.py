@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from agentgraph import plugins
 from agentgraph.errors import InputError, RunError
 from agentgraph.llm.cluster import connect
 from agentgraph.llm.local import Engine
 from agentgraph.llm.settings import ModelSettings
+from agentgraph.llm.sweep import pickle_own_code_by_value
 
 pytest.importorskip("ray")
 
@@ -25,6 +27,17 @@ def test_no_cluster_is_ever_started_for_the_user():
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(RunError, match="No Ray cluster answers"):
             connect(f"127.0.0.1:{unused.getsockname()[1]}")
+
+
+def test_a_users_file_travels_with_the_modules_beside_it(tmp_path):
+    from ray import cloudpickle
+
+    (tmp_path / "loud.py").write_text("def louder(text): return text.upper()")
+    (tmp_path / "own.py").write_text("import loud\ndef shout(text): return loud.louder(text)")
+    shout = plugins.load("function", "own.py:shout", tmp_path)
+    pickle_own_code_by_value()
+    worker = [sys.executable, "-c", "import pickle, sys; print(pickle.load(sys.stdin.buffer)('mine'))"]
+    assert subprocess.check_output(worker, input=cloudpickle.dumps(shout)).strip() == b"MINE"
 
 
 def test_on_a_cluster():
