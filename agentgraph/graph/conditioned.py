@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, pad
 from torch_geometric.nn import DenseSAGEConv
 
 from agentgraph.errors import InputError
@@ -84,9 +84,7 @@ class ConditionedGraph(nn.Module):
 
     def forward(self, task_embeddings: Tensor) -> Tensor:
         """Edge logits [T, D], following `space.free`."""
-        identity = self.seats + nn.functional.pad(
-            self.role(self.roles), (0, 0, 0, 1)
-        )  # the decision has none
+        identity = self.seats + pad(self.role(self.roles), (0, 0, 0, 1))  # the decision has no role
         traits = self.task((task_embeddings - self.centre) @ self.projection)
         nodes = (identity + traits[:, None]).tanh()
         nodes = nodes + self.talk(nodes, self._links.expand(len(nodes), -1, -1)).tanh()

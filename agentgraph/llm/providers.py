@@ -7,8 +7,6 @@ from agentgraph.errors import InputError, unknown
 from agentgraph.llm.model import Model
 from agentgraph.llm.settings import READS, ModelSettings
 
-BUILT_IN = tuple(READS)
-
 
 def make_model(settings: ModelSettings, base: Path = Path()) -> Model:
     """`base` is the folder that paths are relative to. A plug-in is called as `provider(settings, base)`."""
@@ -31,7 +29,7 @@ def make_model(settings: ModelSettings, base: Path = Path()) -> Model:
             return ReplayModel(settings, base)
     installed = plugins.names("provider")
     if settings.provider not in installed and not plugins.split_path(settings.provider):
-        raise unknown("provider", settings.provider, [*BUILT_IN, *installed, "your_file.py:name"])
+        raise unknown("provider", settings.provider, [*READS, *installed, "your_file.py:name"])
     provider = plugins.load("provider", settings.provider, base)
     if not callable(provider):
         raise InputError(f"Name the provider's class or function, as in {settings.provider}:MyModel.")

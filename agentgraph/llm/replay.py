@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentgraph.errors import InputError, unknown
 from agentgraph.llm.model import Model
-from agentgraph.llm.request import Reply, Request
+from agentgraph.llm.request import CHARACTERS_PER_TOKEN, Reply, Request
 from agentgraph.llm.settings import FREE, ModelSettings
 from agentgraph.seeds import rng
 from agentgraph.tasks.kinds import kind_of
@@ -16,7 +16,6 @@ from agentgraph.tasks.task import Task
 Recording = dict[str, tuple[str | None, str | None]]
 """One model's (answer, text), by task id."""
 
-CHARACTERS_PER_TOKEN = 4
 STATEMENT = 32  # characters that stating an answer adds to it, at most
 
 

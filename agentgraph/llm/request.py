@@ -10,6 +10,8 @@ Chat = tuple[tuple[str, str], ...]
 
 Failure = Literal["overflow", "refused", "error"]
 
+CHARACTERS_PER_TOKEN = 4  # where no tokenizer has counted them
+
 
 @dataclass(frozen=True, slots=True)
 class Message:

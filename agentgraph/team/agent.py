@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-from agentgraph.llm.request import Inbox, Message, Reply, Request
+from agentgraph.llm.request import CHARACTERS_PER_TOKEN, Inbox, Message, Reply, Request
 from agentgraph.llm.steps import Steps
 from agentgraph.tasks.kinds import kind_of
 from agentgraph.tasks.task import Task
 from agentgraph.team.node import Turn
 from agentgraph.team.prompts import user_message
 from agentgraph.team.roles import Role
-
-CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)

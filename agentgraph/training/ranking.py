@@ -41,28 +41,28 @@ async def rank(problem: Problem, share: float | None = None) -> list[Ranked]:
         return list(ranked.values())
 
     embeddings = problem.embed([task.question for task in pool])
-    utility = RolloutUtility(problem.lab, problem.space, selector, sizes)
     # As many candidates as the budget could later train on, at about three calls an agent.
     usable = problem.budget.calls_left // (3 * len(problem.space.nodes))
     count = sizes.candidates or max(min(usable, MOST_CANDIDATES), FEWEST_CANDIDATES, sizes.scored or 0)
     candidates = representatives(embeddings, count, derive("representatives", seed))
     best = [ranked.pop(index)._replace(why="representative of the pool") for index in candidates]
     if selector != "representative":
-        best = await _search(problem, utility, best, embeddings[candidates], share or sizes.share)
+        best = await _search(problem, best, embeddings[candidates], share or sizes.share)
     return [*best, *ranked.values()]
 
 
 async def _search(
-    problem: Problem, utility: RolloutUtility, candidates: Sequence[Ranked], points: np.ndarray, share: float
+    problem: Problem, candidates: Sequence[Ranked], points: np.ndarray, share: float
 ) -> list[Ranked]:
     """Scores Thompson batches until `scored` tasks are done or, where that is unset, the share is spent."""
-    budget, wanted = problem.budget, problem.settings.selection.scored
+    budget, sizes = problem.budget, problem.settings.selection
+    utility = RolloutUtility(problem.lab, problem.space, problem.settings.select, sizes)
     search = Thompson(points, derive("thompson", problem.lab.team.seed))
     start, cost = budget.spent.calls, float(utility.calls)
     while True:
         # Under a cap on tokens the number of calls is a guess, which every batch improves.
         affordable = (budget.calls_total - start) / cost
-        goal = int(min(wanted or max(share * affordable, 1), affordable))
+        goal = int(min(sizes.scored or max(share * affordable, 1), affordable))
         batch = max(BATCH, min(goal, len(candidates)) // 10)
         asked = search.ask(min(batch, goal - len(search.told)))
         if not asked:

@@ -16,7 +16,7 @@ from agentgraph.graph.topology import Topology
 from agentgraph.seeds import derive, rng
 from agentgraph.stats import paired
 from agentgraph.tasks.task import Task
-from agentgraph.training.findings import Checkpoint, Findings
+from agentgraph.training.findings import Findings
 from agentgraph.training.problem import Problem, Trained
 from agentgraph.training.ranking import rank
 from agentgraph.training.referee import Referee
@@ -74,7 +74,8 @@ def _hold_back(problem: Problem, tasks: list[Task]) -> tuple[list[Task], list[Ta
 
 class _Run:
     def __init__(self, problem: Problem) -> None:
-        self.space, self.budget, self.referee = problem.space, problem.budget, Referee(problem)
+        self.problem, self.referee = problem, Referee(problem)
+        self.space, self.budget = problem.space, problem.budget
         self.graph = GraphDistribution(self.space)
         if problem.incumbent is not None:
             self.graph = GraphDistribution.around(self.space, problem.incumbent, LEAN)
@@ -157,8 +158,7 @@ class _Run:
 
     def checkpoint(self, topology: Topology) -> None:
         """Its accuracy is that of the graphs sampled lately, which still explore."""
-        spent, curve = self.budget.spent, self.findings.curve
-        if curve and curve[-1].calls == spent.calls:
+        curve = self.findings.curve
+        if curve and curve[-1].calls == self.budget.spent.calls:
             curve.pop()
-        edges, accuracy = list(map(str, topology)), fmean(self.recent or [0])
-        curve.append(Checkpoint(calls=spent.calls, tokens=spent.tokens, edges=edges, accuracy=accuracy))
+        curve.append(self.problem.checkpoint(topology, fmean(self.recent or [0])))
