@@ -2,7 +2,6 @@
 
 from asyncio import Semaphore, ensure_future, gather
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from agentgraph.errors import InputError, RunError
@@ -91,10 +90,8 @@ class Bench:
 
         Online learners start from a copy of their state, and hear each gold answer after they have answered.
         """
-        team = contender.team
-        copies = {name: node.restore(deepcopy(node.state())) for name, node in team.online_learners.items()}
-        team = replace(team.with_nodes(copies), seed=team.seed + seed)
-        count, size = len(self.tasks), 1 if copies else BATCH
+        team = replace(contender.team.forked(), seed=contender.team.seed + seed)
+        count, size = len(self.tasks), 1 if team.online_learners else BATCH
         marks = Marks(count, tuple(team.agents) if members else ())
         async with self._slots:
             for start in range(0, count, size):
@@ -105,10 +102,10 @@ class Bench:
                 transcripts = _finished(await self.lab.runner.run_all(work, self.phase))
                 scores = await self._grade([(script.task, script.answer) for script in transcripts])
                 for index, transcript, score in zip(places, transcripts, scores, strict=True):
-                    marks.add(index, Outcome(transcript, score))
+                    marks.add(index, outcome := Outcome.of(transcript, score))
                     if watch:
-                        watch(index, Outcome(transcript, score))
-                    if copies and transcript.task.answer is not None:
+                        watch(index, outcome)
+                    if team.online_learners and transcript.task.answer is not None:
                         feed_back(team, transcript, transcript.task.answer)
                 if members:
                     await self._grade_members(marks, start, transcripts)

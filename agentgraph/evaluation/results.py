@@ -35,7 +35,7 @@ class Counts(BaseModel):
     right: int
     wrong: int
     unparsed: int  # the decision committed to nothing
-    failed: int  # a failed call left no answer; these are not part of the accuracy
+    failed: int  # a failed call left no answer or no grade; these are not part of the accuracy
     unparsed_replies: int
     failed_calls: int
     cut_off: int

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from agentgraph.errors import InputError, unknown
 from agentgraph.graph.space import GraphSpace
@@ -76,6 +78,14 @@ class Team:
         """The team with some nodes replaced, the decision included."""
         members = [nodes.get(member.name, member) for member in self.members]
         return replace(self, members=members, decision=nodes.get(DECISION, self.decision))
+
+    def restored(self, states: Mapping[str, dict[str, Any]]) -> "Team":
+        """The team with the named learners in these states."""
+        return self.with_nodes({name: self.learners[name].restore(state) for name, state in states.items()})
+
+    def forked(self) -> "Team":
+        """With copies of the online learners, so that what they go on to learn leaves this team as it is."""
+        return self.restored({name: deepcopy(node.state()) for name, node in self.online_learners.items()})
 
     def space(self, required: Iterable[Edge] = (), forbidden: Iterable[Edge] = ()) -> GraphSpace:
         """The user's constraints, and a ban on the edges that their receivers would ignore."""
