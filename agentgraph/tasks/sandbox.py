@@ -8,6 +8,7 @@ import struct
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from agentgraph.errors import InputError, RunError
@@ -17,6 +18,7 @@ HOW = (
     "allow user namespaces. On macOS or Windows, use a Linux virtual machine or WSL 2."
 )
 MAX_OUTPUT = 2**20
+PER_CORE = 2  # sandboxes at once
 STARTED = b"started\n"
 
 # Per architecture: its audit number, then the system calls that make processes or hold memory outside the
@@ -51,6 +53,17 @@ async def run(program: str, limits: Limits) -> bytes | None:
     bubblewrap = shutil.which("bwrap")
     if bubblewrap is None or platform.machine() not in _FORBIDDEN:
         raise InputError(HOW)
+    async with _slots(asyncio.get_running_loop()):
+        return await _execute(bubblewrap, program, limits)
+
+
+@lru_cache(maxsize=8)
+def _slots(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+    """In a crowd of sandboxes, a right answer would miss its deadline while waiting for a core."""
+    return asyncio.Semaphore(PER_CORE * len(os.sched_getaffinity(0)))
+
+
+async def _execute(bubblewrap: str, program: str, limits: Limits) -> bytes | None:
     rules, writer = os.pipe()
     try:
         with os.fdopen(writer, "wb") as file:

@@ -1,3 +1,5 @@
+import asyncio
+import os
 import shutil
 import socket
 from dataclasses import replace
@@ -6,7 +8,7 @@ import pytest
 
 from agentgraph.errors import InputError, RunError
 from agentgraph.tasks.code import passes_tests
-from agentgraph.tasks.sandbox import Limits, run
+from agentgraph.tasks.sandbox import PER_CORE, Limits, run
 from agentgraph.tasks.task import Task
 
 TASK = Task(
@@ -56,6 +58,15 @@ async def test_wrong_and_greedy_code_fails(code):
 async def test_sleeping_code_meets_the_deadline(monkeypatch):
     monkeypatch.setattr(Limits, "deadline", 1.5)
     assert await run("import time; time.sleep(60)", Limits()) is None
+
+
+@sandboxed
+async def test_sandboxes_take_turns_so_that_none_starves(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: {0})
+    program = "import time; print(time.time()); time.sleep(0.2); print(time.time())"
+    printed = await asyncio.gather(*(run(program, Limits()) for _ in range(6)))
+    spans = [list(map(float, times.split())) for times in printed]
+    assert max(sum(start <= moment < end for start, end in spans) for moment, _ in spans) <= PER_CORE
 
 
 @sandboxed
