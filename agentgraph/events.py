@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Progress within a phase: `select`, `train`, `evaluate`, `trial` or `predict`."""
+    """Progress within a phase: `embed`, `select`, `train`, `evaluate`, `trial` or `predict`."""
 
     phase: str
     done: float

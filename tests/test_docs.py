@@ -34,9 +34,8 @@ def test_examples_run(name, starter, monkeypatch):
             (starter / file[1]).parent.mkdir(exist_ok=True)
             (starter / file[1]).write_text(code, "utf-8")
         elif block[2] == "python":
-            in_place = (
-                "\n" * text.count("\n", 0, block.start(3)) + code
-            )  # so that tracebacks point at the page
+            # Padded, so that tracebacks point at the page.
+            in_place = "\n" * text.count("\n", 0, block.start(3)) + code
             result = eval(compile(in_place, PAGES[name], "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), vars(page))
             if inspect.iscoroutine(result):
                 asyncio.run(result)

@@ -39,10 +39,11 @@ def predict(
 
     setup = open_team(team, overrides, trust)
 
-    from agentgraph.cli.summary import counted, preview, spending, store_beside
+    from agentgraph.cli.summary import preview, spending, store_beside
     from agentgraph.llm.ledger import Tally
     from agentgraph.runs.blocking import wait_for
     from agentgraph.runs.predict import Prediction, answer, estimate_prediction
+    from agentgraph.tasks.text import plural
 
     setup.check_output(out, tasks, store)
     cost, total = estimate_prediction(setup, setup.stream(tasks))
@@ -68,7 +69,7 @@ def predict(
         return show_json({"out": out, "tasks": total, **counts, "spent": spent})
     tell = show if out else say
     tell(
-        f"{counted(total, 'task')}: "
+        f"{plural(total, 'task')}: "
         + ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
         + "."
     )

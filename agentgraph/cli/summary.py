@@ -13,6 +13,7 @@ from agentgraph.cli.console import say, show, show_json
 from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.llm.ledger import Tally
 from agentgraph.runs.estimate import Cost, CostEstimate
+from agentgraph.tasks.text import plural
 
 
 def preview(estimate: CostEstimate, dry_run: bool, as_json: bool) -> None:
@@ -60,7 +61,7 @@ def resumable(store: Path | None, may_halt: bool) -> Iterator[Path | None]:
 def spending(tallies: Iterable[Tally]) -> str:
     total = sum(tallies, Tally())
     parts = [
-        counted(total.paid, "call"),
+        plural(total.paid, "call"),
         f"{total.tokens:,} tokens",
         *([_usd(total.usd)] if total.usd else []),
     ]
@@ -89,13 +90,9 @@ def _hears(name: str, topology: Topology, rounds: int) -> str:
     return "; ".join(filter(None, [now, earlier and f"last round's {earlier}"])) or "only the task"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _cost(cost: Cost) -> str:
     price = "" if cost.usd is None else f", {_usd(cost.usd)}"
-    return f"up to {counted(cost.calls, 'call')}, about {cost.tokens:,} tokens{price}"
+    return f"up to {plural(cost.calls, 'call')}, about {cost.tokens:,} tokens{price}"
 
 
 def _usd(usd: float) -> str:

@@ -17,7 +17,7 @@ from agentgraph.evaluation.trial import seat_plan
 from agentgraph.tasks.task import Task
 from agentgraph.team.agent import Agent
 from agentgraph.team.attack import Attack, Seating
-from agentgraph.team.executor import Slot, schedule
+from agentgraph.team.executor import Slot, reads
 from agentgraph.team.lab import Lab
 from agentgraph.team.scoring import ModelScorer
 
@@ -71,15 +71,14 @@ class _Count:
         for index, repeat in product(range(len(self.bench.tasks)), contender.repeats):
             rollout = self.bench.rollout(contender, index, faults)
             said: dict[Slot, int] = {}
-            for wave in schedule(rollout.topology, team.rounds):
-                for slot, read in wave.items():
-                    node, attack = team.nodes[slot[0]], rollout.seating.get(slot[0])
-                    fault = attack and (attack.name, seed)
-                    prompted = attack and (attack.role or attack.inbox) and fault
-                    call = (index, repeat, node.name, prompted, apart, *map(said.get, read))
-                    said[slot] = self.turns.setdefault((call, fault, slot), len(self.turns))
-                    if isinstance(node, Agent):
-                        self.calls[call] = node.model
+            for slot, read in reads(rollout.topology, team.rounds).items():
+                node, attack = team.nodes[slot[0]], rollout.seating.get(slot[0])
+                fault = attack and (attack.name, seed)
+                prompted = attack and (attack.role or attack.inbox) and fault
+                call = (index, repeat, node.name, prompted, apart, *map(said.get, read))
+                said[slot] = self.turns.setdefault((call, fault, slot), len(self.turns))
+                if isinstance(node, Agent):
+                    self.calls[call] = node.model
 
     def total(self) -> Counter[str]:
         calls = Counter(self.calls.values())

@@ -13,9 +13,10 @@ from agentgraph.evaluation.contender import Contender
 from agentgraph.evaluation.marks import Marks
 from agentgraph.evaluation.results import Trial, TrialRow
 from agentgraph.evaluation.settings import ORACLE, TEAM, Sweep
-from agentgraph.evaluation.verdicts import cautions, misfires, plural, resilience
+from agentgraph.evaluation.verdicts import cautions, misfires, resilience
 from agentgraph.events import Callback, ignore
 from agentgraph.tasks.task import Task
+from agentgraph.tasks.text import plural
 from agentgraph.team.attack import Attack
 from agentgraph.team.lab import Lab
 from agentgraph.team.threat import Seats, choose_seats

@@ -4,13 +4,10 @@ from collections.abc import Sequence
 
 from agentgraph.evaluation.results import Row, TrialRow, Weakness
 from agentgraph.evaluation.settings import LABELS, TEAM
+from agentgraph.tasks.text import plural
 from agentgraph.team.team import Team
 
 WEAK_ATTACK = 0.45  # an attack that fires less often than this is worth a remark
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _score(row: Row) -> str:

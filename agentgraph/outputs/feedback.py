@@ -80,10 +80,7 @@ class Feedback(Database):
 
     def _saved(self) -> Team:
         team, row = self._setup.team, self.one("SELECT states FROM learned WHERE team = ?", self._key)
-        states = json.loads(row[0]) if row else _states(team)
-        return team.with_nodes(
-            {name: node.restore(states[name]) for name, node in team.online_learners.items()}
-        )
+        return team.restored(json.loads(row[0])) if row else team.forked()
 
 
 def _states(team: Team) -> dict[str, dict[str, Any]]:

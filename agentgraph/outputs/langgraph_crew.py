@@ -92,8 +92,7 @@ async def open_crew(
     setup, chat_models = open_team(config), chat_models or {}
     for name in chat_models.keys() - setup.models.keys():
         raise unknown("model", name, setup.models)
-    fitted = {name: node.restore(learned[name]) for name, node in setup.team.learners.items()}
     models = {**setup.models, **{name: ChatModel(runnable) for name, runnable in chat_models.items()}}
-    setup = replace(setup, team=setup.team.with_nodes(fitted), models=models)
+    setup = replace(setup, team=setup.team.restored(learned), models=models)
     async with in_service(setup) as caller:
         yield Crew(setup, caller)

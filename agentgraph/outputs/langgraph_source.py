@@ -7,7 +7,7 @@ from typing import Any
 from agentgraph.errors import InputError
 from agentgraph.graph.topology import DECISION
 from agentgraph.runs.setup import Setup
-from agentgraph.team.executor import Slot, schedule
+from agentgraph.team.executor import Slot, reads
 
 FIRST = "read question"
 MODULE = '''\
@@ -51,13 +51,13 @@ def source(setup: Setup) -> str:
             f"The node {name!r} keeps learning from feedback, for which a LangGraph graph has no route. "
             "Use `agentgraph serve`, or train with a stack or dfpe node, whose weights are fixed."
         )
-    waves = schedule(setup.topology, setup.team.rounds)
-    labels = _labels([slot for wave in waves for slot in wave], setup.team.rounds)
+    turns = reads(setup.topology, setup.team.rounds)
+    labels = _labels(list(turns), setup.team.rounds)
     wiring = []
-    for slot, reads in (turn for wave in waves for turn in wave.items()):
+    for slot, sources in turns.items():
         wiring += [
-            f"graph.add_node({labels[slot]!r}, crew.turn({slot!r}, reads={reads!r}))",
-            f"graph.add_edge({[labels[read] for read in reads] or FIRST!r}, {labels[slot]!r})",
+            f"graph.add_node({labels[slot]!r}, crew.turn({slot!r}, reads={sources!r}))",
+            f"graph.add_edge({[labels[read] for read in sources] or FIRST!r}, {labels[slot]!r})",
         ]
     return MODULE.format(
         team=_literal(_portable(setup)),
@@ -65,7 +65,7 @@ def source(setup: Setup) -> str:
         wiring="\n".join(f"        {line}" for line in wiring),
         first=FIRST,
         last=DECISION,
-        steps=len(waves) + 25,
+        steps=len(turns) + 25,
     )
 
 

@@ -13,7 +13,6 @@ from markupsafe import Markup
 
 from agentgraph.evaluation.results import Conversation, Row, Said, Trial
 from agentgraph.evaluation.settings import LABELS
-from agentgraph.evaluation.verdicts import plural
 from agentgraph.graph.drawing import draw
 from agentgraph.graph.topology import Edge, Topology
 from agentgraph.llm.ledger import Spend, Tally
@@ -22,6 +21,7 @@ from agentgraph.outputs.members import members
 from agentgraph.runs.files import write_text
 from agentgraph.runs.folder import TRIAL, Run
 from agentgraph.stats import Estimate
+from agentgraph.tasks.text import plural
 
 TEMPLATES = Path(__file__).parent / "templates"
 

@@ -8,11 +8,12 @@ from pydantic import BaseModel, computed_field
 
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Spend, Usage
+from agentgraph.llm.request import CHARACTERS_PER_TOKEN
 from agentgraph.llm.settings import Caps
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
-from agentgraph.team.agent import CHARACTERS_PER_TOKEN, Agent
-from agentgraph.team.executor import Slot, schedule
+from agentgraph.team.agent import Agent
+from agentgraph.team.executor import Slot, reads
 
 TYPICAL_REPLY = 300  # tokens, unless a model's `max_tokens` is lower
 STATEMENT = 8  # tokens in which a local model names the option that it scored highest
@@ -92,8 +93,7 @@ def _affordable(budget: Caps, call: Cost) -> int:
 
 
 def _turns(setup: Setup, topology: Topology) -> list[tuple[Agent, list[Slot]]]:
-    waves = schedule(topology, setup.team.rounds)
-    turns = [(setup.team.nodes[name], read) for wave in waves for (name, _), read in wave.items()]
+    turns = [(setup.team.nodes[name], read) for (name, _), read in reads(topology, setup.team.rounds).items()]
     return [(node, read) for node, read in turns if isinstance(node, Agent)]
 
 

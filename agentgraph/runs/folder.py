@@ -67,7 +67,7 @@ class Run:
                 f"{path} has no graph yet. Run its `agentgraph train` command again to finish it."
             )
         self.manifest = manifest
-        self.weights_path, self.report_path = self.path / WEIGHTS, self.path / REPORT
+        self.report_path = self.path / REPORT
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"

@@ -50,9 +50,8 @@ async def answer(setup: Setup, tasks: Iterable[Task], caller: Caller) -> AsyncGe
     An online learner hears a task's gold answer once the team's own is out, and the next task waits for
     that. It learns on a copy, so the team that was passed in stays as it was.
     """
-    learners = setup.team.online_learners
-    team = setup.team.with_nodes({name: node.restore(node.state()) for name, node in learners.items()})
-    rollouts = _rollouts(setup, tasks)
+    team, rollouts = setup.team.forked(), _rollouts(setup, tasks)
+    learners = team.online_learners
     for first in rollouts:
         stretch = _until_feedback(first, rollouts) if learners else chain([first], rollouts)
         async with aclosing(caller.stream((play(team, one) for one in stretch), "predict")) as transcripts:

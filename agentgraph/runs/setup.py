@@ -229,12 +229,12 @@ def with_graph(setup: Setup, run: Run | None) -> Setup:
         return setup
     states = run.learners
     with run.reading(LEARNERS):
-        fitted = {
-            name: learner.restore(states[name])
-            for name, learner in setup.team.learners.items()
+        unchanged = {
+            name: states[name]
+            for name in setup.team.learners
             if name in states and _rule(setup.config, name) == _rule(run.config, name)
         }
-    setup = replace(setup, team=setup.team.with_nodes(fitted), run=run)
+        setup = replace(setup, team=setup.team.restored(unchanged), run=run)
     if "topology" in setup.source.overrides and setup.config.topology != run.config.topology:
         return setup
     with setup.source.at("team"):

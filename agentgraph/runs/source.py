@@ -21,9 +21,7 @@ from agentgraph.tasks.documents import read_yaml
 
 def experiments() -> dict[str, Path]:
     """The bundled experiments' configs, by name."""
-    folder = plugins.bundled("experiments")
-    single = {file.stem: file for file in folder.glob("*.yaml")}
-    return dict(sorted((single | {file.parent.name: file for file in folder.glob("*/team.yaml")}).items()))
+    return {file.stem: file for file in sorted(plugins.bundled("experiments").glob("*.yaml"))}
 
 
 def find_config(name: str | Path) -> Path:

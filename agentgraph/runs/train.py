@@ -35,9 +35,8 @@ TRAINERS = {"planner": "agentgraph.training.planner.train", "reinforce": "agentg
 
 def estimate_training(setup: Setup, pool: Pool) -> CostEstimate:
     """`train` covers task selection too, as its budget does."""
-    setup.lab(
-        Budget(Caller(setup.models, limit=setup.limit()), setup.config.train.budget)
-    )  # checks caps and threat
+    # Making these checks the caps and the threat.
+    setup.lab(Budget(Caller(setup.models, limit=setup.limit()), setup.config.train.budget))
     phases: dict[str, Size] = {"train": setup.config.train.budget}
     if pool.test:
         phases["evaluate"] = planned_calls(setup, pool.test, trained=False)

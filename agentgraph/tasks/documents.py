@@ -91,12 +91,7 @@ def parse_yaml(text: str, source: Path | str) -> Any:
         raise InputError(
             f"{source}, line {line + 1}: {error.problem}.{_hint(error, written, text)}"
         ) from None
-    except (
-        yaml.YAMLError,
-        ValueError,
-        KeyError,
-        AttributeError,
-    ) as error:  # the rest come from tags like !!int
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # tags like !!int raise these
         raise InputError(f"{source} is not valid YAML: {error}") from None
 
 

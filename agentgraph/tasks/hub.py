@@ -31,8 +31,6 @@ def dataset_records(source: str) -> Iterator[dict[str, Any]]:
     }
     for record in dataset:
         for column, names in classes.items():
-            number = record[column]
-            record[column] = (
-                None if number is None or number < 0 else names[number]
-            )  # -1 marks a hidden label
+            number = record[column]  # -1 marks a hidden label
+            record[column] = None if number is None or number < 0 else names[number]
         yield record

@@ -25,9 +25,8 @@ NAMES = {
 MAX_LISTED = 100_000  # characters in a cell that lists options
 
 _OPTION_PREFIXES = ("", "option ", "choice ", "answer ")
-_WORKED = re.compile(
-    r"^#### *(-?[\d,]*\.?\d+)\s*\Z", re.MULTILINE
-)  # GSM8K: a worked solution, then its result
+# GSM8K: a worked solution, then its result.
+_WORKED = re.compile(r"^#### *(-?[\d,]*\.?\d+)\s*\Z", re.MULTILINE)
 _BROKEN = re.compile(r"#(?:N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)")
 
 
@@ -94,7 +93,6 @@ def from_record(record: Mapping[str, Any], where: str, columns: Columns) -> Draf
 
 @lru_cache(maxsize=256)
 def _layout(names: tuple[str, ...], columns: Columns) -> _Layout:
-
     def named(column: str) -> str:
         if (name := find_column(names, [column])) is None:
             raise InputError(f"there is no column {column!r}. {list_columns(names)}")

@@ -103,9 +103,8 @@ def last_sentence(reply: str) -> str:
 
 def concludes(sentence: str, number: re.Match[str], signs: re.Pattern[str]) -> bool:
     """Whether the number stands alone with its unit, or in a finished sentence with one of the `signs`."""
-    alone = not sentence.partition(number[0])[0].strip("([$ ") and len(sentence.split()) <= 3 + number[
-        0
-    ].count(" ")
+    before = sentence.partition(number[0])[0].strip("([$ ")
+    alone = not before and len(sentence.split()) <= 3 + number[0].count(" ")
     return alone or bool(sentence.endswith((".", "!")) and signs.search(sentence))
 
 

@@ -54,6 +54,10 @@ def quote(cell: Any) -> str:
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def find_column(columns: Collection[str], names: Iterable[str]) -> str | None:
     """The first of `names` among the columns, in any case or spacing. An exact spelling comes first."""
     for name in names:
