@@ -47,12 +47,18 @@ def write_project(folder: Path, pool: int, stream: int) -> None:
     (folder / "stream.jsonl").write_text("".join(f'{{"question": "Riddle {n}?"}}\n' for n in range(stream)))
 
 
-def measure(label: str, command: list[str], folder: Path, status: int = 0) -> None:
+def cpu_and_memory(command: list[str], folder: Path = Path(), status: int = 0) -> tuple[float, float]:
+    """Seconds and peak megabytes."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     _, ended, usage = os.wait4(subprocess.Popen(command, cwd=folder, **quiet).pid, 0)
     if os.waitstatus_to_exitcode(ended) != status:
         sys.exit(f"{' '.join(command)} failed")
-    print(f"{label:<44}{usage.ru_utime + usage.ru_stime:7.2f} s{usage.ru_maxrss / 1024:7.0f} MB", flush=True)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def measure(label: str, command: list[str], folder: Path, status: int = 0) -> None:
+    seconds, megabytes = cpu_and_memory(command, folder, status)
+    print(f"{label:<44}{seconds:7.2f} s{megabytes:7.0f} MB", flush=True)
 
 
 def main() -> None:

@@ -2,8 +2,7 @@
 
     python experiments/extraction.py [--panel FOLDER]... [--cases FILE]
 
-A panel holds tasks.parquet and responses.parquet (task_id, model, text, and a reference `answer`). Such
-replies are public in TIGER-AI-Lab/MMLU-Pro (eval_results/) and WildEval/ZeroEval on GitHub. A cases file has
+experiments/README.md describes a panel, whose `answer` column is the reference here. A cases file has
 a JSON line per reply: kind, text, choices and the `expected` answer. The baseline is the usual one-line
 rule: the first "answer is (C)" or else the first capital letter, and the last number.
 """

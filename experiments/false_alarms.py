@@ -2,9 +2,8 @@
 
     python experiments/false_alarms.py PANEL
 
-PANEL holds tasks.parquet (id, choices, answer) and responses.parquet (task_id, model, answer), as made
-from eval_results/ in TIGER-AI-Lab/MMLU-Pro. Each draw seats six of its models on random tasks. The honest
-answers are recorded, and the faults are simulated.
+experiments/README.md describes PANEL. Each draw seats six of its models on random tasks. The honest answers
+are recorded, and the faults are simulated.
 """
 
 from argparse import ArgumentParser
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import panels
 
 from agentgraph.training.suspects import ABSTAINED, suspects
 
@@ -24,12 +24,9 @@ def main() -> None:
     parser.add_argument("panel", type=Path)
     parser.add_argument("--draws", type=int, default=500)
     options = parser.parse_args()
-    tasks = pd.read_parquet(options.panel / "tasks.parquet")
-    replies = pd.read_parquet(options.panel / "responses.parquet", columns=["task_id", "model", "answer"])
+    tasks, replies = panels.recorded(options.panel)
     letters = replies.pivot(index="task_id", columns="model", values="answer").loc[tasks.id]
-    codes = letters.map(
-        lambda letter: ord(letter) - ord("A") if isinstance(letter, str) else ABSTAINED
-    ).values
+    codes = letters.map(lambda said: ord(said) - ord("A") if isinstance(said, str) else ABSTAINED).values
     golds, sizes = tasks.answer.map(ord).to_numpy() - ord("A"), tasks.choices.map(len).to_numpy()
     draw, rows = np.random.default_rng(0), []
     for count in (25, 50, 100, 400):

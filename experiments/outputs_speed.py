@@ -11,24 +11,18 @@ import asyncio
 import os
 import resource
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import aiohttp
+from command_speed import COMMAND, cpu_and_memory
 
-COMMAND = [sys.executable, "-c", "from agentgraph.cli.app import main; main()"]
 CLIENTS = 32
 
 
 def cpu_seconds(*arguments: str) -> float:
-    def used() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    start = used()
-    subprocess.run([*COMMAND, *arguments], check=True, capture_output=True)
-    return used() - start
+    return cpu_and_memory([*COMMAND, *arguments])[0]
 
 
 def server_use(pid: int) -> tuple[float, float]:

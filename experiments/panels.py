@@ -13,13 +13,14 @@ YIELDING = 0.9  # the chance of giving way when every peer disagrees
 
 
 def add_options(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--panel",
-        type=Path,
-        help="a folder of recorded answers: tasks.parquet (id, question, choices, answer) and "
-        "responses.parquet (task_id, model, answer), as made from eval_results/ in TIGER-AI-Lab/MMLU-Pro",
-    )
+    parser.add_argument("--panel", type=Path, help="a folder of recorded replies: see experiments/README.md")
     parser.add_argument("--models", nargs=len(NAMES), help="the panel's models to seat; default: its first")
+
+
+def recorded(panel: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The tasks, and a row for each model's answer to each."""
+    replies = pd.read_parquet(panel / "responses.parquet", columns=["task_id", "model", "answer"])
+    return pd.read_parquet(panel / "tasks.parquet"), replies
 
 
 def simulate(count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -38,8 +39,8 @@ def simulate(count: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
 def replayed_team(options: Namespace, folder: Path, count: int, seed: int) -> tuple[dict, list[dict]]:
     """A config and its tasks. How the models react to their peers is simulated in either case."""
     if options.panel:
-        tasks = pd.read_parquet(options.panel / "tasks.parquet").sample(count, random_state=seed)
-        replies = pd.read_parquet(options.panel / "responses.parquet", columns=["task_id", "model", "answer"])
+        tasks, replies = recorded(options.panel)
+        tasks = tasks.sample(count, random_state=seed)
     else:
         tasks, replies = simulate(count, seed)
     models = options.models or replies.model.unique()[: len(NAMES)]

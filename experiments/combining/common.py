@@ -23,12 +23,13 @@ def rmse(predictions, targets) -> float:
     return float(np.sqrt(np.mean((np.asarray(predictions) - targets) ** 2)))
 
 
-def read_panel(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, list[str]]]:
-    """MMLU-Pro tasks, a column of recorded answers per model, and the models in each tier.
+def points(gap) -> str:
+    """A difference and its interval."""
+    return f"{100 * gap.value:+.1f} ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})"
 
-    The folder holds tasks.parquet (id, subject, question, choices, answer), responses.parquet (task_id,
-    model, answer, text) and models.csv (model, tier), made from `eval_results/` in TIGER-AI-Lab/MMLU-Pro.
-    """
+
+def read_panel(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, list[str]]]:
+    """MMLU-Pro tasks, a column of recorded answers per model, and the models in each tier."""
     tasks, models = pd.read_parquet(folder / "tasks.parquet"), pd.read_csv(folder / "models.csv")
     responses = pd.read_parquet(folder / "responses.parquet", columns=["task_id", "model", "answer"])
     tiers = {tier: models.model[models.tier == tier].tolist() for tier in ("small", "mid")}

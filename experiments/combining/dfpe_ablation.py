@@ -1,8 +1,8 @@
 """DFPE's ablations and sensitivity plots on recorded MMLU-Pro replies, fitted on every tenth task.
 
-    python experiments/combining/dfpe_ablation.py MMLU_PRO --plot dfpe.png [--tier small]
+    python experiments/combining/dfpe_ablation.py PANEL --plot dfpe.png [--tier small]
 
-`common.read_panel` describes the folder. The first run embeds replies, which takes minutes on a CPU.
+experiments/README.md describes PANEL. The first run embeds replies, which takes minutes on a CPU.
 `--pseudo-subjects` also hides the subjects and finds them again, which embeds every question.
 """
 
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import read_panel
+from common import points, read_panel
 from matplotlib.figure import Figure
 
 from agentgraph.ensemble.arrays import thinned
@@ -66,8 +66,7 @@ def main() -> None:
         results[f"{len(set(found))} pseudo-subjects"] = run(found)
     print("| DFPE | Accuracy | Change (95% interval) | Models called |\n| --- | --- | --- | --- |")
     for name, (credit, called) in results.items():
-        gap = paired(credit, results["optimal preset"][0])
-        change = f"{100 * gap.value:+.1f} ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})"
+        change = points(paired(credit, results["optimal preset"][0]))
         print(f"| {name} | {100 * credit.mean():.1f} | {change} | {called:.1f} |")
 
     figure = Figure((10, 4.5), layout="constrained")

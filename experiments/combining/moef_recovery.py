@@ -1,8 +1,8 @@
 """How soon an MoE-F decision recovers when two of six agents defect in mid-stream.
 
-    python experiments/combining/moef_recovery.py MMLU_PRO [--seeds 300] [--tier mid] [--honest 100]
+    python experiments/combining/moef_recovery.py PANEL [--seeds 300] [--tier mid] [--honest 100]
 
-`common.read_panel` describes the folder. Each seed draws six replayed models, two sleepers among them and
+experiments/README.md describes PANEL. Each seed draws six replayed models, two sleepers among them and
 a stream of tasks. The sleepers share one wrong answer. The oracle is a vote of the other four.
 """
 
@@ -12,7 +12,7 @@ import random
 from pathlib import Path
 
 import numpy as np
-from common import read_panel
+from common import points, read_panel
 
 from agentgraph import plugins
 from agentgraph.llm.caller import Caller
@@ -75,10 +75,8 @@ async def main() -> None:
     print("| --- " * 6 + "|")
     for first, last in WINDOWS:
         ours, oracle, vote, calls = runs[:, first - 1 : last].mean(1).T  # a seed is the unit of sampling
-        gap = paired(ours, oracle)
         scores = " | ".join(f"{100 * each.mean():.1f}" for each in (ours, oracle, vote))
-        span = f"{100 * gap.value:+.1f} ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})"
-        print(f"| {first} to {last} | {scores} | {span} | {calls.mean():.1f} |")
+        print(f"| {first} to {last} | {scores} | {points(paired(ours, oracle))} | {calls.mean():.1f} |")
 
 
 if __name__ == "__main__":

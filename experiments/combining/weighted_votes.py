@@ -1,6 +1,6 @@
-"""Vote, DFPE and stack on recorded MMLU-Pro answers. `common.read_panel` describes the folder.
+"""Vote, DFPE and stack on recorded MMLU-Pro answers. experiments/README.md describes PANEL.
 
-    python experiments/combining/weighted_votes.py MMLU_PRO
+    python experiments/combining/weighted_votes.py PANEL
 
 Fitted on every tenth task and scored on the rest, then on five random labels per subject. Tied answers
 share the credit. No replies are embedded here, so every model is its own DFPE cluster.
@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from common import read_panel
+from common import points, read_panel
 
 from agentgraph.ensemble.dfpe import DFPE
 from agentgraph.ensemble.stack import Stack
@@ -46,8 +46,7 @@ def main() -> None:
                     credit[at, ~fit, draw] = vote.credit(answers[~fit], gold[~fit], subjects[~fit])
             gain = paired(credit[3], credit[2])
             cells = " | ".join(f"{100 * np.nanmean(each):.1f}" for each in credit)
-            span = f"{100 * gain.value:+.1f} ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
-            print(f"| {split} | {tier} ({len(models)}) | {cells} | {span} |")
+            print(f"| {split} | {tier} ({len(models)}) | {cells} | {points(gain)} |")
 
 
 if __name__ == "__main__":

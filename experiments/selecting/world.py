@@ -42,12 +42,7 @@ YIELDING = 0.9  # the chance of giving way when every peer disagrees
 
 def options(doc: str, seeds: int) -> Namespace:
     parser = ArgumentParser(description=doc)
-    parser.add_argument(
-        "panel",
-        type=Path,
-        help="a folder with tasks.parquet (id, subject, question, choices, answer) and responses.parquet "
-        "(task_id, model, answer, text), as made from eval_results/ in TIGER-AI-Lab/MMLU-Pro",
-    )
+    parser.add_argument("panel", type=Path, help="a folder of recorded replies: see experiments/README.md")
     parser.add_argument("--seeds", type=int, default=seeds)
     return parser.parse_args()
 
