@@ -46,7 +46,7 @@ class Grader:
     async def scores(
         self, answers: Sequence[tuple[Task, str | None]], runner: Runner, phase: str
     ) -> list[float | None]:
-        """A score from 0 to 1 for each. NaN where a judge failed, and None where the budget could not pay one."""
+        """A score from 0 to 1 for each: NaN where a judge failed, and None where the budget ran out."""
         if self.scorer is None:
             return [0.0 if answer is None else kind_of(task).score(task, answer) for task, answer in answers]
         new = [(t, a) for t, a in dict.fromkeys(answers) if a is not None and (t, a) not in self._known]

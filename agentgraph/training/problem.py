@@ -43,7 +43,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Trained:
-    """`graph` is a `GraphDistribution`, or a `ConditionedGraph` for which `topology` is the best fixed one."""
+    """`graph` is a `GraphDistribution`, or a `ConditionedGraph` whose best fixed graph is `topology`."""
 
     graph: nn.Module
     topology: Topology
