@@ -13,10 +13,9 @@ from agentgraph.events import Callback, Event
 from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
 from agentgraph.runs.setup import Setup, Tasks
-from agentgraph.seeds import rng
 from agentgraph.selection.settings import SELECTORS
 from agentgraph.tasks.read import format_of, make_tasks, read_tasks, read_together
-from agentgraph.tasks.split import fingerprint, holdout, overlap
+from agentgraph.tasks.split import fingerprint, holdout, overlap, shuffled
 from agentgraph.tasks.tables import read_table
 from agentgraph.tasks.task import Task
 from agentgraph.tasks.text import fold
@@ -76,7 +75,7 @@ async def pose_problem(
     budget = Budget(caller, setup.config.train.budget, on_event)
     lab = setup.lab(budget)
     if probe:
-        opening = rng("pool", setup.config.seed).sample(pool.train, len(pool.train))[0]
+        opening = shuffled(pool.train, setup.config.seed)[0]
         await _probe(setup, opening, budget)  # trainers start with this task, so they reuse these calls
     from agentgraph.training.problem import Problem
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from agentgraph.errors import InputError
-from agentgraph.seeds import derive
+from agentgraph.seeds import derive, rng
 from agentgraph.tasks.task import Task
 from agentgraph.tasks.text import fold
 
@@ -41,3 +41,8 @@ def overlap(train: Iterable[Task], test: Iterable[Task]) -> list[Task]:
     """The training tasks that also occur among the test tasks."""
     tested = set(map(fingerprint, test))
     return [task for task in train if fingerprint(task) in tested]
+
+
+def shuffled(tasks: Sequence[Task], seed: int) -> list[Task]:
+    """The order in which training first meets its tasks."""
+    return rng("pool", seed).sample(tasks, len(tasks))

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentgraph.seeds import derive, rng
+from agentgraph.seeds import derive
 from agentgraph.selection.pool import representatives
 from agentgraph.selection.rollouts import RolloutUtility
 from agentgraph.selection.thompson import Thompson
+from agentgraph.tasks.split import shuffled
 from agentgraph.tasks.task import Task
 from agentgraph.training.findings import ChosenTask
 from agentgraph.training.problem import Problem
@@ -35,7 +36,7 @@ async def rank(problem: Problem, share: float | None = None) -> list[Ranked]:
     if problem.ranking is not None:
         return [Ranked(task, None, "listed in the ranking file") for task in problem.ranking]
     selector, sizes, seed = problem.settings.select, problem.settings.selection, problem.lab.team.seed
-    pool = rng("pool", seed).sample(problem.tasks, len(problem.tasks))[: sizes.pool]
+    pool = shuffled(problem.tasks, seed)[: sizes.pool]
     ranked = {index: Ranked(task, None, "drawn at random") for index, task in enumerate(pool)}
     if selector == "random" or not pool:
         return list(ranked.values())

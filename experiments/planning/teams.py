@@ -28,12 +28,7 @@ REPLY_TOKENS = 150  # the nominal length of every message
 
 
 def add_panel_option(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "panel",
-        type=Path,
-        help="a folder with tasks.parquet (id, question, choices, answer, subject) and responses.parquet "
-        "(task_id, model, answer), as made from eval_results/ in TIGER-AI-Lab/MMLU-Pro",
-    )
+    parser.add_argument("panel", type=Path, help="recorded MMLU-Pro answers: see experiments/README.md")
 
 
 class Panel:

@@ -18,10 +18,13 @@ from agentgraph.training.suspects import ABSTAINED, NOT_ASKED, suspects
 
 Z = 1.96
 AS_GOOD = 0.01
+TOO_LITTLE = "There were too few calls or tasks to learn from. Raise train.budget, or add tasks."
 
 
 def explain_planner(planner: Planner) -> Findings:
     """From a fresh simulation, so that the leader's luck in being chosen is not reported as merit."""
+    if not planner.informed:
+        return Findings(curve=planner.curve, notes=[TOO_LITTLE])
     problem, leader, appraiser = planner.problem, planner.leader, planner.imagine(FINAL)
     solo = {name: _spread(draws) for name, draws in appraiser.solo_accuracy().items()}
 
@@ -57,7 +60,7 @@ def explain_editor(editor: Editor) -> Findings:
     """Only what was tried against the final graph is reported."""
     problem, base = editor.problem, editor.base
     if not (scores := editor.scores[base]):
-        return Findings(curve=editor.curve)
+        return Findings(notes=[TOO_LITTLE])
     found = editor.contrasts([graph for graph in list(editor.scores) if graph != base])
     found = {graph: contrast for graph, contrast in found.items() if contrast.good.tried}
     own = interval(list(scores.values()))

@@ -14,7 +14,7 @@ from agentgraph.training.planner.appraisal import Appraiser
 from agentgraph.training.planner.audit import Audit, talk
 from agentgraph.training.planner.behaviour import Behaviour
 from agentgraph.training.planner.cast import Cast
-from agentgraph.training.planner.evidence import Evidence
+from agentgraph.training.planner.evidence import UNSEEN, Evidence
 from agentgraph.training.planner.moves import climb
 from agentgraph.training.planner.probes import Prober
 from agentgraph.training.planner.sampler import TaskSampler
@@ -55,6 +55,10 @@ class Planner:
         """Spends the budget, or as much of it as matters."""
         solvers, calm = self.evidence.cast.solvers, 0
         await self.prober.ask(solvers * max(FIRST_TASKS, FIRST_CALLS // len(solvers)))
+        if self.incumbent and talk(self.team, self.incumbent):
+            await self.prober.roll_out(
+                self.incumbent, FIRST_TASKS * len(self.incumbent.live(self.team.rounds))
+            )
         while self.budget.calls_left:
             with one_thread():
                 self.think(FINE)
@@ -84,9 +88,20 @@ class Planner:
         self.leader = max(self.graphs[:LIKELY], key=appraiser.utility)
         if size == FINAL:
             self.leader = climb(self.space, self.leader, appraiser.utility, self.draw)
-        if self.incumbent and (appraiser.advantages([self.leader], self.incumbent) > 0).float().mean() < SURE:
+        if self.incumbent and not self.beats(self.incumbent):
             self.leader = self.incumbent
         self.curve.append(self.problem.checkpoint(self.leader, float(appraiser.accuracy(self.leader).mean())))
+
+    @property
+    def informed(self) -> bool:
+        """Whether every agent has been heard at all often. Until then the posterior is mostly the prior."""
+        answers = (self.evidence.solo_table()[:, self.evidence.cast.solvers] != UNSEEN).sum(0)
+        return int(answers.min()) >= FIRST_TASKS
+
+    def beats(self, incumbent: Topology) -> bool:
+        tried = incumbent in self.prober.real or not talk(self.team, incumbent)
+        leads = self.appraiser.advantages([self.leader], incumbent)
+        return self.informed and tried and float((leads > 0).float().mean()) >= SURE
 
     async def explore(self, rivals: design.Rivals) -> bool:
         """Makes the next batch of calls. False if there was nothing left to ask."""

@@ -10,6 +10,7 @@ from agentgraph.seeds import derive, rng
 from agentgraph.selection.settings import PASSIVE
 from agentgraph.selection.surrogate import Surrogate
 from agentgraph.selection.utilities import utilities
+from agentgraph.tasks.split import shuffled
 from agentgraph.tasks.task import Task
 from agentgraph.training.findings import ChosenTask
 from agentgraph.training.problem import Problem
@@ -38,12 +39,9 @@ class TaskSampler:
         settings = problem.settings
         if problem.ranking is not None or settings.select in ("eki-rollout", "representative"):
             return cls(problem, [ranked.task for ranked in await rank(problem)], adaptive=False)
-        shuffled = rng("pool", problem.lab.team.seed).sample(problem.tasks, len(problem.tasks))
-        return cls(
-            problem,
-            shuffled[: settings.selection.pool or LARGEST_POOL],
-            settings.select not in PASSIVE and not settings.conditioned,
-        )
+        pool = shuffled(problem.tasks, problem.lab.team.seed)[: settings.selection.pool or LARGEST_POOL]
+        # A graph per task must learn about every kind of task, the easy ones too.
+        return cls(problem, pool, settings.select not in PASSIVE and not settings.conditioned)
 
     def draw(self) -> Task:
         index, chance = len(self.drawn), 1.0

@@ -110,6 +110,13 @@ async def test_the_users_graph_stays_unless_it_is_beaten(stage):
     assert "x" not in (await stage.train(rules, 120, incumbent=["x->a", "a->decision"])).topology.nodes
 
 
+@pytest.mark.parametrize("calls", [1, 12])
+async def test_the_prior_alone_never_replaces_the_users_graph(stage, calls):
+    own = ["a -> b", "b -> decision"]
+    trained = await stage.train(solvers(stage, a=0.6, b=0.6, c=0.6), calls, incumbent=own)
+    assert trained.topology == Topology.of(own) and "too few" in trained.findings.notes[0]
+
+
 async def test_graded_scores_decide_between_agents_that_are_never_right(stage):
     tasks = [replace(task, kind="number", choices=(), answer="10") for task in stage.tasks(40)]
     rules = {"near": lambda task, inbox: "9", "far": lambda task, inbox: "2"}
