@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softshrink
 
+from agentgraph.graph.topology import DECISION
 from agentgraph.training.planner.cast import Cast
 from agentgraph.training.planner.chains import Chains
 from agentgraph.training.planner.evidence import NONE, Evidence, Hearing
@@ -33,6 +34,8 @@ class ListeningModel:
         self._chains = Chains([*POOLING.values(), *EFFECT_POOLING * len(EFFECTS)], len(cast), generator)
         self._writers = torch.tensor([who for who in cast.agents if cast.node(who) in cast.team.agents])
         self._writer_cuts = _cuts([1 if who in cast.solvers else QUIET_SENDER_ODDS for who in self._writers])
+        # Few solvers can check an answer, but that is what a judge is for.
+        self._checking_rarity = torch.tensor([-0.3 if node == DECISION else 0.7 for node, _ in cast.personas])
         self._trigger_cuts = _cuts(TRIGGER_ODDS)
         self._signs, self._rarities = torch.tensor(EFFECTS).T[..., None, None]
 
@@ -57,7 +60,7 @@ class ListeningModel:
             herding=0.8 * x["herding"],
             recency=1.5 * softshrink(x["recency"], 0.7),
             filling=(0.5 + 2.5 * x["filling"]).sigmoid(),
-            checking=0.97 * ((x["checking"] - 0.7).clamp(min=0) / 1.1).tanh(),
+            checking=0.97 * ((x["checking"] - self._checking_rarity).clamp(min=0) / 1.1).tanh(),
             capacity=(2.1 + 0.5 * x["capacity"]).exp(),
             span=1 + (2.3 + 1.5 * x["span"]).exp(),
             rethinking=(2 * x["rethinking"] - 3).sigmoid(),
