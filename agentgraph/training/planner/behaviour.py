@@ -52,5 +52,5 @@ class Behaviour:
         )
 
     def _simulator(self, cases: Cases, wary: bool = True) -> Simulator:
-        traits = self.listening.traits.proven() if wary else self.listening.traits
+        traits = self.listening.traits.proven(self.evidence.cast.judges) if wary else self.listening.traits
         return Simulator(self.evidence, self.solo, traits, cases, self.generator)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from agentgraph.graph.topology import Edge
+from agentgraph.graph.topology import DECISION, Edge
 from agentgraph.team.agent import Agent
 from agentgraph.team.attack import Attack, Seating
 from agentgraph.team.team import Team
@@ -30,6 +30,7 @@ class Cast:
         self.seated = {node: torch.tensor([self.at(node, s) for s in placements]) for node in team.nodes}
         nodes = [team.nodes[persona.node] for persona in self.personas]
         self.agents = [number for number, node in enumerate(nodes) if isinstance(node, Agent)]
+        self.judges = torch.tensor([persona.node == DECISION for persona in self.personas])
         self.solvers = [number for number in self.agents if nodes[number].answers]
 
     def __len__(self) -> int:

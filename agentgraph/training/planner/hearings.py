@@ -7,7 +7,7 @@ from math import log2
 
 from agentgraph.team.attack import Seating
 from agentgraph.training.planner.cast import Cast
-from agentgraph.training.planner.evidence import NONE, RIGHT, Evidence, Hearing
+from agentgraph.training.planner.evidence import NONE, RIGHT, WRONG, Evidence, Hearing
 
 MOST_HEARINGS = 2  # of one listener on one task, since more would mostly repeat them
 WIDEST = 12
@@ -16,6 +16,7 @@ FEWEST_PROPOSALS = 48  # for each listener
 SCREENINGS = 3.2  # more hearings for each listener whenever the evidence doubles
 RELAYS_FROM = 4.5  # doublings, after which agents are also shown what others say once they have read someone
 RELAYED_TASKS, RELAYED_SHARE = 4, 0.15  # in each batch, and of proposals
+CONTRADICTIONS = 6  # in each batch
 SCREENED_TASKS = 3  # tasks that every agent answers alone, likewise
 
 
@@ -88,6 +89,7 @@ def screening(evidence: Evidence, proposed: list[Hearing], pool: int) -> tuple[l
                 options = [hearing for hearing in options if hearing.task != best.task]
                 chosen.append(best)
     evidence.screened.update(hearing.listener for hearing in chosen)
+    chosen += _contradictions(evidence, proposed)
     if doublings > RELAYS_FROM:
         last = min(evidence.relayed + RELAYED_TASKS, int(SCREENINGS * doublings), len(records))
         chosen += [
@@ -95,6 +97,19 @@ def screening(evidence: Evidence, proposed: list[Hearing], pool: int) -> tuple[l
         ]
         evidence.relayed = last
     return solos, chosen
+
+
+def _contradictions(evidence: Evidence, proposed: list[Hearing]) -> list[Hearing]:
+    """A judge that is right, facing only wrong answers. Whether it holds is the sharpest test of checking."""
+    cast, records = evidence.cast, evidence.records
+    tested = {h[:2] for h in evidence.hearings if h.said and min(h.said) >= WRONG}
+    found = {
+        h[:2]: h
+        for h in proposed
+        if cast.judges[h.listener] and records[h.task].solo[h.listener] == RIGHT and h[:2] not in tested
+        if min(h.said) >= WRONG and h.primer is None and cost(evidence, h) <= 1
+    }
+    return list(found.values())[:CONTRADICTIONS]
 
 
 def _relays(evidence: Evidence, number: int) -> Iterator[Hearing]:

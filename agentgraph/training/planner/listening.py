@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softshrink
 
-from agentgraph.graph.topology import DECISION
 from agentgraph.training.planner.cast import Cast
 from agentgraph.training.planner.chains import Chains
 from agentgraph.training.planner.evidence import NONE, Evidence, Hearing
@@ -35,7 +34,7 @@ class ListeningModel:
         self._writers = torch.tensor([who for who in cast.agents if cast.node(who) in cast.team.agents])
         self._writer_cuts = _cuts([1 if who in cast.solvers else QUIET_SENDER_ODDS for who in self._writers])
         # Few solvers can check an answer, but that is what a judge is for.
-        self._checking_rarity = torch.tensor([-0.3 if node == DECISION else 0.7 for node, _ in cast.personas])
+        self._checking_rarity = torch.where(cast.judges, -0.5, 0.7)
         self._trigger_cuts = _cuts(TRIGGER_ODDS)
         self._signs, self._rarities = torch.tensor(EFFECTS).T[..., None, None]
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from agentgraph.graph.topology import Topology
+from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.seeds import derive, rng
 from agentgraph.training.findings import Checkpoint
 from agentgraph.training.planner import design
@@ -110,12 +110,7 @@ class Planner:
         if self.problem.settings.conditioned:
             able = self.able()
             routing, calls = able * int(ROUTING_SHARE * calls / len(able)), (1 - ROUTING_SHARE) * calls
-        # A vote of agents who read nobody is known from their solo answers, and needs no rollouts.
-        finalists = [
-            graph
-            for graph in dict.fromkeys([self.leader, self.incumbent])
-            if graph and talk(self.team, graph)
-        ]
+        finalists = self.finalists()
         designed = min(calls * (1 - AUDIT_SHARE * bool(finalists)), self.budget.calls_left)
         with one_thread():
             plan = design.plan(
@@ -126,6 +121,17 @@ class Planner:
         for finalist in finalists:
             await self.prober.roll_out(finalist, AUDIT_SHARE * calls / len(finalists))
         return self.evidence.size > seen
+
+    def finalists(self) -> list[Topology]:
+        """The graphs to run for real. A vote of agents who read nobody is known from their solo answers."""
+        leader = self.leader
+        if DECISION in self.team.readers and len(leader) == 1:
+            # A lone message shows little of how the decision weighs several, so try its best rival instead.
+            panels = [graph for graph in self.graphs if len(graph.senders(DECISION)) > 2]
+            leader = max(panels, key=self.appraiser.utility, default=leader)
+        return [
+            graph for graph in dict.fromkeys([leader, self.incumbent]) if graph and talk(self.team, graph)
+        ]
 
     def able(self) -> list[int]:
         """The personas that are right often enough to be the best on some kind of task."""

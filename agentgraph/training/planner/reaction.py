@@ -53,10 +53,15 @@ class Traits(NamedTuple):
     def pick(self, personas: Tensor) -> "Traits":
         return Traits(*(trait.index_select(-1, personas) for trait in self))
 
-    def proven(self) -> "Traits":
-        """Without talents for personas that may well have none. Those are worth probing, not counting on."""
+    def proven(self, judges: Tensor) -> "Traits":
+        """Without talents for personas that may well have none. Those are worth probing, not counting on.
+
+        A judge reads in every graph, so doubting that it can check would only bias them.
+        """
         gifted = ((self.checking > 0.1) | (self.lifts > 0).any(0)).float().mean(0) > PROOF
-        return self._replace(checking=self.checking * gifted, lifts=self.lifts * (gifted | (self.lifts < 0)))
+        return self._replace(
+            checking=self.checking * (gifted | judges), lifts=self.lifts * (gifted | (self.lifts < 0))
+        )
 
 
 class Inboxes(NamedTuple):
