@@ -35,7 +35,7 @@ def test_tiny_or_identical_pools_are_used_up_without_repeats(points):
 def test_on_a_small_pool_the_surrogate_is_the_exact_gaussian_process(monkeypatch):
     monkeypatch.setattr(surrogate, "KERNELS", ((16, 1.0),))
     monkeypatch.setattr(surrogate, "RATIOS", torch.tensor([4.0], dtype=torch.float64))
-    points, values = reduce(POINTS[::25], surrogate.DIMENSIONS), torch.tensor(POINTS[::25, 0][:20]).float()
+    points, values = reduce(POINTS[::25], 16), torch.tensor(POINTS[::25, 0][:20]).float()
     kernel = 4 * similarity(points, points)
     inverse, centred = torch.linalg.inv(kernel[:20, :20] + torch.eye(20)), values - values.mean()
     covariance = kernel - kernel[:, :20] @ inverse @ kernel[:20] + torch.eye(40)
