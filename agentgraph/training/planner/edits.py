@@ -82,12 +82,9 @@ class Editor:
     async def _race(self, drafts: dict[Topology, Topology]) -> Topology | None:
         """The first edit shown to be better, or as good and cheaper."""
         base, thrifty = self.base, self.problem.settings.cost_weight > 0
-        graphs, changes = (
-            list(drafts),
-            {graph: draft.edges ^ self.draft.edges for graph, draft in drafts.items()},
-        )
+        graphs = list(drafts)
         cheaper = sorted((g for g in graphs if thrifty and self._size(g) < self._size(base)), key=self._size)
-        doubt = {graph: self._doubt(graph, changes[graph]) for graph in graphs}
+        doubt = {graph: self._doubt(graph, draft.edges ^ self.draft.edges) for graph, draft in drafts.items()}
         while True:
             found = self.contrasts(graphs)
             best = max(graphs, key=lambda graph: found[graph].proof, default=base)

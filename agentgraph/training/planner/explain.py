@@ -26,7 +26,8 @@ def explain_planner(planner: Planner) -> Findings:
     if not planner.informed:
         return Findings(curve=planner.curve, notes=[TOO_LITTLE])
     problem, leader, appraiser = planner.problem, planner.leader, planner.imagine(FINAL)
-    solo = {name: _spread(draws) for name, draws in appraiser.solo_accuracy().items()}
+    alone = appraiser.solo_accuracy()
+    solo = {name: _spread(draws, 0) for name, draws in alone.items()}
 
     def lead(over: Topology) -> Estimate:
         return _spread(appraiser.accuracy(leader) - appraiser.accuracy(over))
@@ -40,12 +41,12 @@ def explain_planner(planner: Planner) -> Findings:
     findings.frontier = _frontier(
         (g, _spread(appraiser.accuracy(g), 0), appraiser.tokens(g)) for g in graphs if len(g)
     )
-    findings.solo_accuracy = {name: _spread(draws, 0) for name, draws in appraiser.solo_accuracy().items()}
+    findings.solo_accuracy = solo
     findings.curve, findings.chosen_tasks = planner.curve, planner.sampler.chosen()
     findings.suspects = _suspects(planner.evidence)
     if solo and len(leader.nodes) > 1:
         best = max(solo, key=lambda name: solo[name].value)
-        gap = _spread(appraiser.accuracy(leader) - appraiser.solo_accuracy()[best])
+        gap = _spread(appraiser.accuracy(leader) - alone[best])
         if gap.value < AS_GOOD or gap.low < 0:
             verdict = "is about as good" if gap.value < AS_GOOD else "may be as good"
             findings.notes.append(
