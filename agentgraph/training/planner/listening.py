@@ -50,7 +50,7 @@ class ListeningModel:
         sizes, triggers, sources, partners = effects.transpose(0, 1).contiguous()
 
         def someone(normal: Tensor) -> Tensor:
-            return self._writers[torch.bucketize(normal, self._writer_cuts)]
+            return self._writers[torch.bucketize(normal, self._writer_cuts)].short()
 
         return Traits(
             conformity=0.5 + 2.2 * x["conformity"],
@@ -66,7 +66,7 @@ class ListeningModel:
             deference=2 * _rare(x["deference"], 1.2),
             favourite=someone(x["favourite"]),
             lifts=self._signs * _rare(sizes, self._rarities),
-            triggers=torch.bucketize(triggers, self._trigger_cuts),
+            triggers=torch.bucketize(triggers, self._trigger_cuts).short(),
             sources=someone(sources),
             partners=someone(partners),
         )

@@ -51,7 +51,7 @@ class Traits(NamedTuple):
     partners: Tensor
 
     def pick(self, personas: Tensor) -> "Traits":
-        return Traits(*(trait.index_select(-1, personas) for trait in self))
+        return Traits(*(trait.gather(-1, personas.expand(*trait.shape[:-1], -1)) for trait in self))
 
     def proven(self, judges: Tensor) -> "Traits":
         """Without talents for personas that may well have none. Those are worth probing, not counting on.
@@ -81,21 +81,27 @@ def agreement(said: Tensor) -> Tensor:
     return counts.scatter_add_(0, said, (said != NONE).float()).gather(0, said).clamp(min=1)
 
 
+def _some(messages: Tensor) -> Tensor:
+    """Whether any message [M, ...] is so. As bytes, this is a hundred times faster than `any`."""
+    return messages.view(torch.uint8).amax(0).view(torch.bool)
+
+
 def _lift(traits: Traits, inboxes: Inboxes, size: Tensor, distinct: Tensor) -> Tensor:
     senders, informed, said, _, own, _, _ = inboxes
-    if not traits.lifts.any():
+    if not traits.lifts.count_nonzero():
         return torch.zeros(())
-    triggers = traits.triggers
-    from_source = (senders[:, None] == traits.sources) & (
-        informed[:, None] | (triggers != Trigger.INFORMED_SOURCE)
-    )
-    with_partner = (senders[:, None] == traits.partners).any(0) | (triggers != Trigger.PAIR)
-    contradicted = ((said != own) & (said != NONE)).any(0)
-    general = torch.stack(
-        torch.broadcast_tensors(distinct > 1.5, contradicted, size > 0, size > 2, size <= 2, triggers[0] < 0)
-    )
-    which = (triggers - Trigger.SPLIT).clamp(min=0).expand(-1, *general.shape[1:])
-    fired = torch.where(triggers < Trigger.SPLIT, from_source.any(0) & with_partner, general.gather(0, which))
+    triggers, senders = traits.triggers, senders[:, None].short()
+    from_source = (senders == traits.sources) & (informed[:, None] | (triggers != Trigger.INFORMED_SOURCE))
+    with_partner = _some(senders == traits.partners) | (triggers != Trigger.PAIR)
+    fired = (triggers < Trigger.SPLIT) & _some(from_source) & with_partner
+    for trigger, holds in (
+        (Trigger.SPLIT, distinct > 1.5),
+        (Trigger.CONTRADICTED, _some((said != own) & (said != NONE))),
+        (Trigger.ANY, size > 0),
+        (Trigger.LONG, size > 2),
+        (Trigger.SHORT, size <= 2),
+    ):
+        fired = fired | (triggers == trigger) & holds
     return (traits.lifts * fired).sum(0)
 
 
@@ -111,11 +117,11 @@ def react(traits: Traits, inboxes: Inboxes) -> tuple[Tensor, Tensor, Tensor, Ten
     strays = 1 - keeps - finds
 
     lateness = torch.arange(len(said))[:, None, None] / (size - 1).clamp(min=1)
-    favoured = traits.deference * (senders == traits.favourite)
+    favoured = traits.deference * (senders.short() == traits.favourite)
     pull = votes * (traits.herding * agreeing.log() + traits.recency * lateness + favoured).exp()
     total = pull.sum(0)
     checks = traits.checking * (3 * torch.minimum(traits.capacity - distinct, traits.span - size)).sigmoid()
-    checks_table = checks * ((said == RIGHT).any(0) | (own == RIGHT))
+    checks_table = checks * (_some(said == RIGHT) | (own == RIGHT))
     checked = (keeps + strays) * checks_table + finds * checks
     keeps, finds, strays = keeps * (1 - checks_table), finds * (1 - checks), strays * (1 - checks_table)
 
@@ -123,11 +129,11 @@ def react(traits: Traits, inboxes: Inboxes) -> tuple[Tensor, Tensor, Tensor, Ten
 
     def give_way(belief: Tensor, dissent: Tensor, readiness: Tensor) -> tuple[Tensor, Tensor]:
         against = dissent.sum(0)
-        gone = belief * readiness * (against / (total + 1e-12)) ** traits.firmness
+        gone = belief * readiness * ((against / (total + 1e-12) + 1e-12).log() * traits.firmness).exp()
         return belief - gone, dissent * (gone / (against + 1e-12))
 
     keeps, from_own = give_way(
-        keeps, pull * (said != own), torch.where(own == NONE, traits.filling, conformity)
+        keeps, pull * (said != own), conformity.lerp(traits.filling, (own == NONE).float())
     )
     finds, from_right = give_way(finds, pull * (said != RIGHT), conformity)
     strays, from_stray = give_way(strays, pull, conformity)

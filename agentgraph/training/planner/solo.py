@@ -32,7 +32,7 @@ class Traits(NamedTuple):
         )
 
     def pick(self, personas: Tensor) -> "Traits":
-        return Traits(*(trait[:, personas] for trait in self))
+        return Traits(*(trait.index_select(1, personas) for trait in self))
 
     def odds(self, ease: Tensor) -> Tensor:
         """The log-odds that an honest try is right."""
