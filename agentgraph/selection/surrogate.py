@@ -50,14 +50,22 @@ class Surrogate:
         values = torch.as_tensor(utilities, dtype=torch.float64)
         if values.shape != (len(indices),) or not values.isfinite().all():
             raise InputError(f"Give one finite utility for each of the {len(indices)} tasks.")
+        self._indices, self._values = list(indices), values.float()
         self._level = float(values.mean()) if len(values) else 0.0
-        fits = (self._regress(kernel, list(indices), values - self._level) for kernel in range(len(KERNELS)))
+        fits = (self._regress(kernel, self._indices, values - self._level) for kernel in range(len(KERNELS)))
         self._fit = max(fits, key=lambda fit: fit.evidence)
         return self
 
     def predict(self) -> Tensor:
         """The posterior mean [N] of every task's utility."""
         return self._level + self._features[self._fit.kernel] @ self._fit.mean
+
+    def own_pull(self) -> Tensor:
+        """About how far each fitted task's prediction would fall back if that task were left out."""
+        fit = self._fit
+        leverage = (self._features[fit.kernel][self._indices] @ fit.root).square().sum(1)
+        leverage += (1 - leverage) / max(len(self._indices), 2)  # through the mean
+        return (self._values - self.predict()[self._indices]) * leverage / (1 - leverage)
 
     def sample(self, count: int, noise: bool = True) -> Tensor:
         """Joint posterior draws [count, N] of the utilities, with or without each task's own noise."""

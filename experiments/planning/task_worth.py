@@ -1,17 +1,21 @@
 """Does choosing tasks by EKI save calls? The planner with `select: eki` against `select: random`.
 
-Each seed seats four recorded models. `--easy` fills two thirds of the pool from a second recording, in which
-its four best models take the seats, with the tasks that at least 80% of its other models get right.
+Each seed seats four recorded models and draws its own MMLU-Pro tasks. `--easy` fills two thirds of the pool
+from a second recording, in which its four best models take the seats, with the tasks that at least 80% of
+its other models get right.
 """
 
 import asyncio
 import random
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from calls import POOL, SCORE, curve, run
 from teams import Panel, World, add_panel_option, followers
 
@@ -28,39 +32,52 @@ def easy_tasks(panel: Panel) -> list[Task]:
     ]
 
 
+@cache
+def pools(panel_folder: Path, easy_folder: Path | None) -> tuple[Panel, list[Task], list[Task], dict]:
+    """The panel, its tasks shuffled, the easy tasks and the answers to those."""
+    panel, other = Panel(panel_folder), easy_folder and Panel(easy_folder, kind="number")
+    hard = random.Random(0).sample(panel.tasks, len(panel.tasks))
+    return panel, hard, easy_tasks(other)[: 2 * POOL // 3] if other else [], other.answers if other else {}
+
+
+def trial(options: Namespace, seed: int) -> list[dict]:
+    """Both selectors' curves, for this seed's team and pool."""
+    panel, hard, easy, answers = pools(options.panel, options.easy)
+    ranks = random.Random(seed).sample(range(16), SEATS)
+    for task in easy:
+        panel.gold[task.id] = task.answer
+        panel.answers[task.id] = dict(zip(ranks, answers[task.id], strict=False))
+    pool = [*easy, *random.Random(seed).sample(hard[HARD_TEST:], POOL - len(easy))]
+    # There are too few easy tasks to hold any out. Regret is over those of the pool and unseen hard ones.
+    test = [*hard[: SCORE.start], *hard[:HARD_TEST], *easy * (HARD_TEST // (POOL - len(easy)))]
+    world, rows = World(followers(*ranks), panel, test), []
+    space = world.team(seed).space()
+    votes = [space.voting(names) for size in range(SEATS) for names in combinations(space.nodes, size + 1)]
+    best = max(world.accuracy(vote, SCORE) for vote in votes)
+    for select in ("eki", "random"):
+        trained = asyncio.run(run(world, pool, "planner", seed, options.calls, select=select, cost_weight=0))
+        drawn = {task.id for task in trained.findings.chosen_tasks}
+        label = {"select": select, "seed": seed, "easy": len(drawn & {t.id for t in easy}) / len(drawn)}
+        rows += [label | row for row in curve(world, trained, best, options.calls)]
+    return rows
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     add_panel_option(parser)
     parser.add_argument("--easy", type=Path, help="such a folder for GSM8K, made from WildEval/ZeroEval")
     parser.add_argument("--calls", type=int, default=850)
     parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--save", type=Path, help="a CSV file for every run's curve")
     options = parser.parse_args()
-    panel, other = Panel(options.panel), options.easy and Panel(options.easy, kind="number")
-    hard = random.Random(0).sample(panel.tasks, len(panel.tasks))
-    easy = easy_tasks(other)[: 2 * POOL // 3] if other else []
-    pool, rows = [*easy, *hard[HARD_TEST : HARD_TEST + POOL - len(easy)]], []
-    # There are too few easy tasks to hold any out. Regret is over those of the pool and unseen hard ones.
-    test = [*hard[: SCORE.start], *hard[:HARD_TEST], *easy * (HARD_TEST // (POOL - len(easy)))]
-    for seed in range(options.first_seed, options.first_seed + options.seeds):
-        ranks = random.Random(seed).sample(range(16), SEATS)
-        for task in easy:
-            panel.gold[task.id] = task.answer
-            panel.answers[task.id] = dict(zip(ranks, other.answers[task.id], strict=False))
-        world = World(followers(*ranks), panel, test)
-        space = world.team(seed).space()
-        votes = [
-            space.voting(names) for size in range(SEATS) for names in combinations(space.nodes, size + 1)
-        ]
-        best = max(world.accuracy(vote, SCORE) for vote in votes)
-        for select in ("eki", "random"):
-            trained = asyncio.run(
-                run(world, pool, "planner", seed, options.calls, select=select, cost_weight=0)
-            )
-            drawn = {task.id for task in trained.findings.chosen_tasks}
-            label = {"select": select, "seed": seed, "easy": len(drawn & {t.id for t in easy}) / len(drawn)}
-            rows += [label | row for row in curve(world, trained, best, options.calls)]
-    report(pd.DataFrame(rows))
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    with ProcessPoolExecutor(options.jobs, initializer=torch.set_num_threads, initargs=(1,)) as workers:
+        table = pd.DataFrame(row for rows in workers.map(partial(trial, options), seeds) for row in rows)
+    if options.save:
+        table.to_csv(options.save, index=False)
+    report(table)
 
 
 def report(table: pd.DataFrame) -> None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from agentgraph.graph.topology import Topology
+from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.team.agent import Agent
 from agentgraph.team.executor import reads
 from agentgraph.training.planner.audit import Audit, talk
@@ -28,14 +28,19 @@ class Appraiser:
         self._halves: dict[Topology, Tensor] = {}
         self._utility: dict[Topology, float] = {}
 
+    def scores(self, topology: Topology, variant: Simulator | None = None) -> Tensor:
+        """[chains, Q], weighted so that their mean is the objective. A variant has the same placements."""
+        scores = (variant or self.simulator).scores(topology)
+        if self.problem.objective == "mean":
+            return scores
+        count = len(self.problem.lab.placements)
+        by_placement = self.simulator.scores(topology).view(-1, count).mean(0)
+        return scores * count * (-by_placement / NEAR_WORST).softmax(0)[self.simulator.cases.placements]
+
     def halves(self, topology: Topology) -> Tensor:
         """Accuracy [2, chains] on two separate halves of the cases. Their gap is simulation noise."""
         if topology not in self._halves:
-            scores = self.simulator.scores(topology).view(CHAINS, 2, -1, len(self.problem.lab.placements))
-            by_placement = scores.mean(2).transpose(0, 1)
-            accuracy = by_placement.mean(-1)
-            if self.problem.objective == "worst":
-                accuracy = by_placement @ (-by_placement.mean((0, 1)) / NEAR_WORST).softmax(0)
+            accuracy = self.scores(topology).view(CHAINS, 2, -1).mean(2).T
             self._halves[topology] = accuracy + self.audit.correction(topology)
         return self._halves[topology]
 
@@ -52,7 +57,9 @@ class Appraiser:
         )
 
     def penalty(self, topology: Topology) -> float:
-        return self._price * self.tokens(topology) + EDGE_DOUBT * len(talk(self.team, topology))
+        # A judge reads in every graph, so its edges are no venture.
+        optional = [edge for edge in talk(self.team, topology) if edge.receiver != DECISION]
+        return self._price * self.tokens(topology) + EDGE_DOUBT * len(optional)
 
     def utility(self, topology: Topology) -> float:
         if topology not in self._utility:
@@ -70,13 +77,8 @@ class Appraiser:
         return mean + spread * reliability.clamp(0, 1).sqrt()
 
     def persona_accuracy(self, personas: list[int]) -> Tensor:
-        """Solo accuracy [chains, personas], over the cases in which each is on stage."""
-        cast, placements = self.simulator.cast, self.simulator.cases.placements
-        nodes = [(who, cast.node(who)) for who in personas]
-        scores = [
-            self.simulator.solo_scores(node)[:, cast.seated[node][placements] == who] for who, node in nodes
-        ]
-        return torch.stack([table.mean(1) for table in scores], dim=1)
+        """Solo accuracy [chains, personas]."""
+        return torch.stack([self.simulator.persona_accuracy(who) for who in personas], dim=1)
 
     def solo_accuracy(self) -> dict[str, Tensor]:
         """[chains] for each member that answers."""

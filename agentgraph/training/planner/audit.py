@@ -27,19 +27,16 @@ class Audit:
     ) -> None:
         self.team = team
         self._audited = [self._features(topology) for topology in real]
-        errors, noise = torch.zeros(2, len(real))
+        shares, gaps = torch.zeros(2, len(real), len(weights))
         for row, (topology, scores) in enumerate(real.items()):
             tasks = torch.tensor(list(scores))
-            gaps = torch.tensor(list(scores.values())) - model.scores(topology).mean(0)[tasks]
-            shares = weights[tasks] / weights[tasks].sum()
-            errors[row] = shares @ gaps
-            noise[row] = shares.square().sum() * (gaps.square().sum() + 0.5) / (len(gaps) + 2)
+            gaps[row, tasks] = torch.tensor(list(scores.values())) - model.scores(topology).mean(0)[tasks]
+            shares[row, tasks] = weights[tasks] / weights[tasks].sum()
         kernel = torch.tensor([self._kernel(features) for features in self._audited]).view(
             len(real), len(real)
         )
-        # Similar graphs share calls, and so their luck. They must not count as separate witnesses.
-        luck = (0.8 * kernel + 0.2 * torch.eye(len(real))) * noise.outer(noise).sqrt() + noise.diag() * 1e-3
-        covariance = SCALES[:, None, None] ** 2 * kernel + luck
+        errors = (shares * gaps).sum(1)
+        covariance = SCALES[:, None, None] ** 2 * kernel + _luck(shares, gaps, kernel)
         solved = torch.linalg.solve(covariance, errors.expand(len(SCALES), -1)[..., None])[..., 0]
         belief = (PRIOR.log() - (solved @ errors + covariance.logdet()) / 2).softmax(0)
         self._coefficients = ((belief * SCALES**2) @ solved).tolist()
@@ -60,6 +57,20 @@ class Audit:
     def _kernel(self, features: set[Edge | str]) -> list[float]:
         cosines = (len(features & other) / sqrt(len(features) * len(other)) for other in self._audited)
         return [COMMON + (1 - COMMON) * cosine for cosine in cosines]
+
+
+def _luck(shares: Tensor, gaps: Tensor, kernel: Tensor) -> Tensor:
+    """The sampling covariance [G, G] of the errors, from each task's share and gap [G, T].
+
+    Similar graphs share calls, and so their luck on the tasks that both ran. They must not count as
+    separate witnesses. How much they share is half seen in the gaps, and half presumed.
+    """
+    ran = shares > 0
+    count = ran.sum(1, keepdim=True)
+    gaps = ran * (gaps - (shares * gaps).sum(1, keepdim=True) * count / (count + 2))
+    spread = ((gaps.square().sum(1, keepdim=True) + 1) / (count + 2)).sqrt()
+    seen, presumed = shares * gaps, shares * spread
+    return (seen @ seen.T + presumed @ presumed.T * (0.7 * kernel + 0.3 * torch.eye(len(kernel)))) / 2
 
 
 def talk(team: Team, topology: Topology) -> list[Edge]:

@@ -11,7 +11,8 @@ from agentgraph.training.planner.listening import ListeningModel
 from agentgraph.training.planner.simulator import Cases, Simulator
 from agentgraph.training.planner.solo import SoloModel
 
-MODEL_WORTH = 120  # recorded tasks that count as much as the latent-trait model
+MODEL_WORTH = 700  # recorded tasks that count as much as the latent-trait model
+GRADED_MODEL_WORTH = 50  # under partial credit, since the model cannot tell whose misses are nearer
 
 
 class Behaviour:
@@ -26,29 +27,32 @@ class Behaviour:
         """Catches up with the evidence. The chains go on from where they were, so few steps are needed."""
         evidence, first = self.evidence, not len(self.weights)
         self.weights = weights
-        self.solo.update(evidence.solo_table(), evidence.options(), effort=3 if first else 1)
+        self.solo.update(evidence.solo_table(), evidence.options(), weights, effort=3 if first else 1)
         self.listening.update(evidence, steps=max(50, min(120, 20_000 // (1 + len(evidence.hearings)))))
 
     def imagine(self, size: int, wary: bool) -> Simulator:
         """About `size` new tasks for each chain, shared evenly among the placements.
 
-        Some chains take solo answers from the latent-trait model, which smooths a small sample. The rest,
-        more as tasks accrue, take a Bayesian bootstrap of the recorded ones, which assumes nothing.
+        They are a Bayesian bootstrap of the recorded tasks. Some chains answer them by the latent-trait
+        model, which smooths a small sample. The rest, more as tasks accrue, keep the recorded answers.
         """
         count, placements = len(self.weights), len(self.evidence.cast.placements)
         size = placements * max(2, 2 * round(size / placements / 2))
         effective = self.weights.sum() ** 2 / self.weights.square().sum()
-        recorded = (torch.arange(CHAINS)[:, None] + 0.5) / CHAINS < effective / (effective + MODEL_WORTH)
+        worth = GRADED_MODEL_WORTH if self.evidence.partial_credit else MODEL_WORTH
+        recorded = (torch.arange(CHAINS)[:, None] + 0.5) / CHAINS < effective / (effective + worth)
         bootstrap = torch.empty(CHAINS, count).exponential_(generator=self.generator)
-        shares = self.weights * torch.where(recorded, bootstrap, 1)
+        shares = self.weights * bootstrap
+        shares /= shares.sum(1, keepdim=True)
         tasks = torch.multinomial(shares, size, replacement=True, generator=self.generator)
-        return self._simulator(Cases(tasks, torch.arange(size) % placements, recorded), wary)
+        return self._simulator(Cases(tasks, torch.arange(size) % placements, recorded, shares), wary)
 
     def revisit(self, placements: Sequence[int]) -> Simulator:
         """Each recorded task as it is, under the placement given for it."""
         tasks = torch.arange(len(self.weights)).expand(CHAINS, -1)
+        recorded = torch.ones(CHAINS, 1, dtype=torch.bool)
         return self._simulator(
-            Cases(tasks, torch.tensor(placements), torch.ones(CHAINS, 1, dtype=torch.bool))
+            Cases(tasks, torch.tensor(placements), recorded, self.weights / self.weights.sum())
         )
 
     def _simulator(self, cases: Cases, wary: bool = True) -> Simulator:

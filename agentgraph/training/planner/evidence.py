@@ -34,6 +34,7 @@ class Hearing(NamedTuple):
     said: tuple[int, ...] = ()
     informed: tuple[bool, ...] = ()  # whether each sender had read anyone
     primer: int | None = None  # for a hearing yet to happen: whom the other senders are to read first
+    guess: int = NONE  # and what its listener might say alone, if it has not been asked
 
 
 @dataclass
@@ -116,9 +117,16 @@ class Evidence:
     def options(self) -> Tensor:
         return torch.tensor([record.options for record in self.records])
 
+    def _miss_credits(self) -> list[float]:
+        return [score for r in self.records for code, score in r.credit.items() if code >= WRONG]
+
+    @property
+    def partial_credit(self) -> bool:
+        return any(self._miss_credits())
+
     def credit_table(self) -> Tensor:
         """The score [T, codes] of each answer. One never given is worth what wrong ones usually are."""
-        graded = [score for r in self.records for code, score in r.credit.items() if code >= WRONG]
+        graded = self._miss_credits()
         table = torch.full((len(self.records), 1 + int(self.options().max())), fmean(graded or [0]))
         table[:, NONE], table[:, RIGHT] = 0, 1
         for row, record in zip(table, self.records, strict=True):

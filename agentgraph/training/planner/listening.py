@@ -1,6 +1,6 @@
 """A posterior over how each persona reacts to its inbox."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -77,23 +77,24 @@ class ListeningModel:
         usable = [(h, answer) for h, answer in rows if h.listener in evidence.records[h.task].solo]
         if not usable:
             return
-        listeners, inboxes, options = self._tabulate([hearing for hearing, _ in usable], evidence)
         answers = torch.tensor([answer for _, answer in usable])
+        listeners, chance = self._predictor(answers, [hearing for hearing, _ in usable], evidence)
         # What a listener knows about a task is the same in every hearing, so repeats are not fresh proof.
         worth = torch.tensor([evidence.heard[hearing[:2]] ** -0.7 for hearing, _ in usable])
 
         def log_likelihood(x: Tensor) -> Tensor:
-            each = chance_of(answers, self._bend(x).pick(listeners), inboxes, options).log()
-            return x.new_zeros(x.shape[:2]).index_add_(1, listeners, worth * each)
+            return x.new_zeros(x.shape[:2]).index_add_(1, listeners, worth * chance(self._bend(x)).log())
 
         self._chains.advance(log_likelihood, steps, rescue=True)
 
     def chance(self, answers: Tensor, hearings: Sequence[Hearing], evidence: Evidence) -> Tensor:
         """The probability [chains, R] of these answers in hearings that need not have happened."""
-        listeners, inboxes, options = self._tabulate(hearings, evidence)
-        return chance_of(answers, self.traits.pick(listeners), inboxes, options)
+        return self._predictor(answers, hearings, evidence)[1](self.traits)
 
-    def _tabulate(self, hearings: Sequence[Hearing], evidence: Evidence) -> tuple[Tensor, Inboxes, Tensor]:
+    def _predictor(
+        self, answers: Tensor, hearings: Sequence[Hearing], evidence: Evidence
+    ) -> tuple[Tensor, Callable[[Traits], Tensor]]:
+        """The listeners, and the chance of these answers as a function of everyone's traits."""
         longest = max(len(hearing.senders) for hearing in hearings)
 
         def padded(rows: list[tuple[int, ...]], filler: int) -> Tensor:
@@ -103,17 +104,18 @@ class ListeningModel:
         listeners, tasks = torch.tensor([hearing[:2] for hearing in hearings]).T
         senders, said = padded([h.senders for h in hearings], -1), padded([h.said for h in hearings], NONE)
         informed = padded([h.informed for h in hearings], 0).bool()
-        own = torch.tensor([[evidence.records[h.task].solo[h.listener] for h in hearings]])
-        solo = self.solo.traits.pick(listeners)
-        inboxes = Inboxes(
-            senders, informed, said, agreement(said), own, solo.odds(self.solo.ease[:, tasks]), solo.honesty
-        )
-        return listeners, inboxes, evidence.options()[tasks]
+        own = torch.tensor([[evidence.records[h.task].solo.get(h.listener, h.guess) for h in hearings]])
+        solo, options = self.solo.traits.pick(listeners), evidence.options()[tasks]
+        alike, missed = (solo.miss_chance(x, self.solo.lure[:, tasks], options) for x in (said, answers))
+        odds = solo.odds(self.solo.ease[:, tasks], self.solo.rarity[tasks])
+        inboxes = Inboxes(senders, informed, said, agreement(said), alike, own, odds, solo.honesty)
+        return listeners, lambda traits: chance_of(answers, traits.pick(listeners), inboxes, missed, options)
 
 
 def _rare(normal: Tensor, threshold: Tensor | float) -> Tensor:
-    """Zero below the threshold, and sizeable above it."""
-    return (normal > threshold) * (0.7 + 2.5 * (normal - threshold))
+    """Zero below the threshold, and sizeable above it, with a long tail."""
+    above = normal - threshold
+    return (above > 0) * (0.7 + above * (2 + 2 * above))
 
 
 def _cuts(odds: Sequence[float]) -> Tensor:

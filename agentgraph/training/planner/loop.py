@@ -17,6 +17,7 @@ from agentgraph.training.planner.cast import Cast
 from agentgraph.training.planner.evidence import UNSEEN, Evidence
 from agentgraph.training.planner.moves import climb
 from agentgraph.training.planner.probes import Prober
+from agentgraph.training.planner.rivals import Rivals
 from agentgraph.training.planner.sampler import TaskSampler
 from agentgraph.training.planner.search import LIKELY, contenders
 from agentgraph.training.planner.simulator import Simulator
@@ -25,7 +26,8 @@ from agentgraph.training.problem import Problem
 FIRST_CALLS, FIRST_TASKS = 48, 5
 SMALLEST_BATCH, GROWTH = 24, 0.25
 AUDIT_SHARE = 0.2  # of each batch, for real rollouts of the finalists
-ROUTING_SHARE = 0.8  # and for solo answers to many tasks, when the graph is to depend on the task
+TRUSTED, DOUBTED = 0.05, 0.2  # chances that the model is far off. Below the first, half that share will do
+ROUTING_SHARE = 0.8  # of each batch, for solo answers to many tasks, when the graph depends on the task
 ROUGH, FINE, FINAL = 48, 192, 512  # simulated tasks per chain: to search, to rank, and to decide
 SETTLED = 0.001  # the expected regret below which more calls would not matter
 PATIENCE = 3  # batches
@@ -57,14 +59,16 @@ class Planner:
         await self.prober.ask(solvers * max(FIRST_TASKS, FIRST_CALLS // len(solvers)))
         if self.incumbent and talk(self.team, self.incumbent):
             await self.prober.roll_out(
-                self.incumbent, FIRST_TASKS * len(self.incumbent.live(self.team.rounds))
+                [self.incumbent], FIRST_TASKS * len(self.incumbent.live(self.team.rounds))
             )
         while self.budget.calls_left:
             with one_thread():
                 self.think(FINE)
-                self.appraiser = self.imagine(FINE, wary=False)
-                rivals = design.Rivals.of(self.appraiser, self.graphs, self.leader)
-            calm = calm + 1 if rivals.regret.sum() < SETTLED and not self.problem.settings.conditioned else 0
+                # As the posterior narrows, it takes more cases to tell it from the simulation's noise.
+                size = int(FINE * max(1, self.evidence.size / 600) ** 0.7)
+                self.appraiser = self.imagine(size, wary=False)
+                rivals = Rivals.of(self.appraiser, self.graphs, self.leader)
+            calm = calm + 1 if rivals.regret < SETTLED and not self.problem.settings.conditioned else 0
             self.settled = calm == PATIENCE
             if self.settled or not await self.explore(rivals):
                 break
@@ -103,7 +107,7 @@ class Planner:
         leads = self.appraiser.advantages([self.leader], incumbent)
         return self.informed and tried and float((leads > 0).float().mean()) >= SURE
 
-    async def explore(self, rivals: design.Rivals) -> bool:
+    async def explore(self, rivals: Rivals) -> bool:
         """Makes the next batch of calls. False if there was nothing left to ask."""
         seen, calls = self.evidence.size, max(SMALLEST_BATCH, GROWTH * self.budget.spent.calls)
         routing: list[int] = []
@@ -111,15 +115,15 @@ class Planner:
             able = self.able()
             routing, calls = able * int(ROUTING_SHARE * calls / len(able)), (1 - ROUTING_SHARE) * calls
         finalists = self.finalists()
-        designed = min(calls * (1 - AUDIT_SHARE * bool(finalists)), self.budget.calls_left)
+        audit = AUDIT_SHARE * calls * bool(finalists) / (2 if self.audit.doubt < TRUSTED else 1)
+        designed = min(calls - audit, self.budget.calls_left)
         with one_thread():
             plan = design.plan(
                 self.behaviour, self.appraiser, rivals, designed, len(self.sampler.pool), self.draw
             )
             self.sampler.learn(self.graphs, self.task_scores)
         await self.prober.ask(plan.solos + routing, plan.hearings)
-        for finalist in finalists:
-            await self.prober.roll_out(finalist, AUDIT_SHARE * calls / len(finalists))
+        await self.prober.roll_out(finalists, audit)
         return self.evidence.size > seen
 
     def finalists(self) -> list[Topology]:
@@ -129,6 +133,10 @@ class Planner:
             # A lone message shows little of how the decision weighs several, so try its best rival instead.
             panels = [graph for graph in self.graphs if len(graph.senders(DECISION)) > 2]
             leader = max(panels, key=self.appraiser.utility, default=leader)
+        elif self.audit.doubt > DOUBTED and not talk(self.team, leader):
+            # Or a few unlucky rollouts would count against every conversation for good.
+            talks = [graph for graph in self.graphs if talk(self.team, graph)]
+            leader = max(talks, key=self.appraiser.utility, default=leader)
         return [
             graph for graph in dict.fromkeys([leader, self.incumbent]) if graph and talk(self.team, graph)
         ]

@@ -30,13 +30,19 @@ class Prober:
         """Each solo goes to the first task that its persona has not answered, so that answers pair up."""
         wanted, records = Counter(solos), self.evidence.records
         lone = [who for who in self.cast.agents if who not in self.cast.solvers]
-        asked, number, calls_left = list(hearings), 0, self.problem.budget.calls_left
+        # A hearing is read against what its listener says alone.
+        first = dict.fromkeys(Hearing(*h[:2]) for h in hearings if h.listener not in records[h.task].solo)
+        asked, number, calls_left = [*first, *hearings], 0, self.problem.budget.calls_left
         while +wanted and number < len(self.sampler.pool):
             if number == len(records):
                 if asked and sum(self.evidence.call_share(h.listener) for h in asked) >= calls_left:
                     break
                 self.evidence.open(self.sampler.draw())
-            due = [who for who in +wanted if who not in records[number].solo]
+            due = [
+                who
+                for who in +wanted
+                if who not in records[number].solo and Hearing(who, number) not in first
+            ]
             wanted.subtract(due)
             # Those who give no answer are heard on fewer tasks: only their effect on readers is measured.
             due += [
@@ -46,8 +52,14 @@ class Prober:
             number += 1
         await self._run([self._stage(hearing) for hearing in asked])
 
-    async def roll_out(self, topology: Topology, calls: float) -> None:
-        """Runs a whole graph on the next recorded tasks, for about this many calls."""
+    async def roll_out(self, graphs: Sequence[Topology], calls: float) -> None:
+        """Runs whole graphs for about this many calls in all, on the recorded tasks least used for that."""
+        used = Counter(number for scores in self.real.values() for number in scores)
+        order = sorted(range(len(self.evidence.records)), key=used.__getitem__)
+        for graph in graphs:
+            await self._roll_out(graph, order, calls / len(graphs))
+
+    async def _roll_out(self, topology: Topology, order: Sequence[int], calls: float) -> None:
         known, records = self.real.get(topology, {}), self.evidence.records
         turns = reads(topology, self.lab.team.rounds)
         agents = [slot for slot in turns if slot[0] in self.lab.team.readers - self.lab.team.learners.keys()]
@@ -55,7 +67,7 @@ class Prober:
         solos = []
         # A learner is fitted on the even tasks and tried on the odd, so that it never sees its own labels.
         learns = bool(self.lab.team.learners.keys() & {node for node, _ in turns})
-        for number in range(learns, len(records), 1 + learns):
+        for number in range(1, len(records), 2) if learns else order:
             if calls > 0 and number not in known:
                 rollouts[number] = rollout = self.lab.rollout(topology, records[number].task)
                 cast = {self.cast.at(node, rollout.seating) for node, _ in agents}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from agentgraph.training.planner.evidence import NONE, RIGHT, WRONG
+from agentgraph.training.planner.evidence import NONE, RIGHT
 
 PROOF = 0.6  # the share of chains that must see a talent
 SURPRISE = 0.01  # the share of answers that follow none of the rules
@@ -71,6 +71,7 @@ class Inboxes(NamedTuple):
     informed: Tensor  # [M, 1, R]: whether the sender had read anyone
     said: Tensor  # [M, chains, R]
     agreeing: Tensor  # [M, chains, R]: how many messages give that same answer
+    alike: Tensor  # [M, chains, R]: the chance that a fresh miss of the listener's is that answer too
     own: Tensor  # [chains, R]: what the listener answers alone
     odds: Tensor  # [chains, R]: the log-odds that an honest try of its own is right
     honesty: Tensor  # [chains, R]
@@ -87,7 +88,7 @@ def _some(messages: Tensor) -> Tensor:
 
 
 def _lift(traits: Traits, inboxes: Inboxes, size: Tensor, distinct: Tensor) -> Tensor:
-    senders, informed, said, _, own, _, _ = inboxes
+    senders, informed, said, own = inboxes.senders, inboxes.informed, inboxes.said, inboxes.own
     if not traits.lifts.count_nonzero():
         return torch.zeros(())
     triggers, senders = traits.triggers, senders[:, None].short()
@@ -107,7 +108,7 @@ def _lift(traits: Traits, inboxes: Inboxes, size: Tensor, distinct: Tensor) -> T
 
 def react(traits: Traits, inboxes: Inboxes) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The chances of repeating its solo answer, of the right one, of a stray one, and [M] of each peer's."""
-    senders, _, said, agreeing, own, odds, honesty = inboxes
+    senders, _, said, agreeing, alike, own, odds, honesty = inboxes
     size, votes = (senders >= 0).sum(0), (said != NONE).float()
     distinct = (votes / agreeing).sum(0)
 
@@ -136,13 +137,13 @@ def react(traits: Traits, inboxes: Inboxes) -> tuple[Tensor, Tensor, Tensor, Ten
         keeps, pull * (said != own), conformity.lerp(traits.filling, (own == NONE).float())
     )
     finds, from_right = give_way(finds, pull * (said != RIGHT), conformity)
-    strays, from_stray = give_way(strays, pull, conformity)
+    strays, from_stray = give_way(strays, pull * (1 - alike), conformity)
     return keeps, finds + checked, strays, from_own + from_right + from_stray
 
 
-def chance_of(answer: Tensor, traits: Traits, inboxes: Inboxes, options: Tensor) -> Tensor:
-    """The probability [chains, R] that each listener gives this answer."""
+def chance_of(answer: Tensor, traits: Traits, inboxes: Inboxes, missed: Tensor, options: Tensor) -> Tensor:
+    """The probability [chains, R] that each listener gives this answer. `missed` is that of a fresh miss."""
     keeps, right, stray, copies = react(traits, inboxes)
     chance = keeps * (answer == inboxes.own) + right * (answer == RIGHT)
-    chance = chance + stray * ((answer >= WRONG) / (options - 1)) + (copies * (inboxes.said == answer)).sum(0)
+    chance = chance + stray * missed + (copies * (inboxes.said == answer)).sum(0)
     return (1 - SURPRISE) * chance + SURPRISE / (options + 1)

@@ -1,4 +1,4 @@
-"""Draws the planner's tasks, favouring informative ones, and weighs them so that this biases nothing."""
+"""Draws the planner's tasks, favouring informative ones, and weighs them to stand for the whole pool."""
 
 from collections.abc import Callable, Sequence
 
@@ -18,7 +18,9 @@ from agentgraph.training.ranking import rank
 
 LARGEST_POOL = 2000  # a random part of a larger training set, so that little needs embedding
 DRAWS = 256
-FLOOR = 0.12  # of the chance is spread evenly, which bounds every weight
+ROOT = 4  # the surrogate learns this root of worth, or one or two tasks would make the whole fit
+FLOOR = 0.05  # of the chance is spread evenly, which bounds every weight
+ALIKE = 0.3  # the gap in log-chance within which one task may stand for another
 
 
 class TaskSampler:
@@ -28,11 +30,13 @@ class TaskSampler:
         self.problem, self.pool = problem, pool
         self.drawn: list[int] = []
         self.worth = torch.empty(0)
-        self._chances: list[float] = []  # with which each was drawn, relative to an even draw
-        self._appeal: Tensor | None = None
         self._adaptive = adaptive
         self._surrogate: Surrogate | None = None
         self._seed = problem.lab.team.seed
+        self._appeal = torch.ones(len(pool), dtype=torch.float64)
+        self._exposure = torch.zeros_like(self._appeal)
+        dice = rng("tasks", self._seed)
+        self._thresholds = self._appeal.new_tensor(sorted(dice.expovariate(1) for _ in pool))
 
     @classmethod
     async def create(cls, problem: Problem) -> "TaskSampler":
@@ -44,21 +48,31 @@ class TaskSampler:
         return cls(problem, pool, settings.select not in PASSIVE and not settings.conditioned)
 
     def draw(self) -> Task:
-        index, chance = len(self.drawn), 1.0
-        if self._appeal is not None:
-            appeal, dice = self._appeal, rng("task", self._seed, len(self.drawn))
-            (index,) = dice.choices(range(len(appeal)), cum_weights=appeal.double().cumsum(0).tolist())
-            chance = float(appeal[index] / appeal.sum()) * (len(self.pool) - len(self.drawn))
-            appeal[index] = 0
+        """A task is drawn when its exposure, which grows at the rate of its appeal, reaches its threshold.
+
+        Thresholds are exponential, so each draw is in proportion to appeal. They rise in the pool's order,
+        so runs with different selectors share as many tasks, and stored calls, as they can.
+        """
+        waits = (self._thresholds - self._exposure) / self._appeal
+        index = int(waits.argmin())
+        self._exposure += waits[index] * self._appeal
+        self._thresholds[index] = torch.inf
         self.drawn.append(index)
-        self._chances.append(chance)
         return self.pool[index]
 
     def weights(self) -> Tensor:
-        """Under these, a mean over the drawn tasks is unbiased for the pool's (Farquhar et al. 2021)."""
-        pool, drawn = len(self.pool), len(self.drawn)
-        left = (pool - torch.arange(1, drawn + 1)).clamp(min=1)
-        return (1 + (pool - drawn) / left * (1 / torch.tensor(self._chances) - 1)).clamp(min=1e-3)
+        """How much of the pool each drawn task stands for, with a mean of 1.
+
+        That is the inverse of its chance of having been drawn by now, but for luck in how many unlikely
+        tasks came up. So each task of the pool shares itself out among drawn ones of about its own chance.
+        """
+        rarity = -self._chances().log()
+        drawn, pool = rarity[self.drawn], rarity.sort().values[:: 1 + len(rarity) // LARGEST_POOL]
+        shares = (drawn - ((pool[:, None] - drawn) / ALIKE).square() / 2).softmax(1)
+        return (len(drawn) * shares.mean(0)).float().clamp(min=1e-3)
+
+    def _chances(self) -> Tensor:
+        return -torch.expm1(-self._exposure)
 
     def learn(self, graphs: list[Topology], simulate: Callable[[list[Topology]], Tensor]) -> None:
         """Values each drawn task by the scores [drawn, G] that the contending graphs would get on it."""
@@ -71,21 +85,23 @@ class TaskSampler:
             embeddings = self.problem.embed([task.question for task in self.pool])
             self._surrogate = Surrogate(embeddings, derive("surrogate", self._seed))
         self.worth = utilities(settings.select, particles, simulate(graphs), settings.selection.noise)
-        # Drawing in proportion to √worth minimises a weighted mean's variance (Neyman). Each Thompson draw
-        # of the surrogate asks for its own such shares, and sampling from their mean keeps chances known.
-        self._surrogate.fit(self.drawn, self.worth.clamp(min=0).sqrt())
-        wishes = self._surrogate.sample(DRAWS, noise=False).clamp(min=1e-9)
+        # Each Thompson draw of the surrogate asks for tasks in proportion to their worth in it. Sampling
+        # from the mean of those wishes keeps every task's chance known.
+        self._surrogate.fit(self.drawn, self.worth.clamp(min=0) ** (1 / ROOT))
+        draws = self._surrogate.sample(DRAWS, noise=False)
+        draws[:, self.drawn] -= self._surrogate.own_pull()  # a weight must not follow its task's own answers
+        wishes = draws.clamp(min=1e-9).double() ** ROOT
         self._appeal = FLOOR + (1 - FLOOR) * (wishes / wishes.mean(1, keepdim=True)).mean(0)
-        self._appeal[self.drawn] = 0
 
     def chosen(self) -> list[ChosenTask]:
-        worth = dict(enumerate(self.worth.tolist()))
+        worth, chances = dict(enumerate(self.worth.tolist())), self._chances()
+        odds = (chances / chances.mean()).tolist()
         return [
             ChosenTask(
                 id=self.pool[index].id,
                 question=self.pool[index].question,
                 utility=worth.get(number),
-                why="next in order" if chance == 1 else f"{chance:.1f} times as likely as at random",
+                why=f"{odds[index]:.1f} times as likely as at random" if self._surrogate else "next in order",
             )
-            for number, (index, chance) in enumerate(zip(self.drawn, self._chances, strict=True))
+            for number, index in enumerate(self.drawn)
         ]

@@ -1,4 +1,5 @@
 import random
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +17,7 @@ from agentgraph.training.planner.evidence import RIGHT
 from agentgraph.training.planner.listening import ListeningModel
 from agentgraph.training.planner.reaction import Inboxes, agreement, chance_of
 from agentgraph.training.planner.sampler import TaskSampler
-from agentgraph.training.planner.solo import SoloModel, Traits, answer_alone
+from agentgraph.training.planner.solo import SoloModel, Traits
 
 
 def test_chains_reach_the_conjugate_posterior():
@@ -38,46 +39,90 @@ def test_chains_reach_the_conjugate_posterior():
 def test_a_listeners_chances_sum_to_one(said, own, seed):
     cast = Cast(Team([Agent(f"a{n}", Role(prompt=""), "m") for n in range(6)]), [{}])
     generator = torch.Generator().manual_seed(seed)
-    traits = ListeningModel(cast, SoloModel(len(cast), generator), generator).traits.pick(torch.tensor([5]))
+    solo, who, options = SoloModel(len(cast), generator), torch.tensor([5]), torch.tensor(4)
+    traits = ListeningModel(cast, solo, generator).traits.pick(who)
+    missed = partial(solo.traits.pick(who).miss_chance, lure=torch.tensor(3), options=options)
     said, senders = torch.tensor(said)[:, None, None], torch.arange(len(said))[:, None, None]
     odds = torch.randn(CHAINS, 1, generator=generator)
     inboxes = Inboxes(
-        senders, senders > 2, said, agreement(said), torch.tensor([[own]]), odds, odds.sigmoid()
+        senders, senders > 2, said, agreement(said), missed(said), torch.tensor([[own]]), odds, odds.sigmoid()
     )
     chances = torch.stack(
-        [chance_of(torch.tensor(code), traits, inboxes, torch.tensor(4)) for code in range(5)]
+        [chance_of(code, traits, inboxes, missed(code), options) for code in torch.arange(5)]
     )
     assert (chances > 0).all()
     assert torch.allclose(chances.sum(0), torch.ones(1), atol=1e-4)
 
 
-def test_the_solo_model_recovers_accuracies_and_a_liar():
+def traits_of(ability, honesty=1.0, silence=0.0):
+    values = (ability, 2.0, 0.0, honesty, 0.5, silence)
+    return Traits(*torch.broadcast_tensors(*map(torch.tensor, values)))
+
+
+def fitted(table, weights):
+    """The model, and each persona's chance of being right [T, personas] under it."""
+    model = SoloModel(table.shape[1], torch.Generator().manual_seed(0))
+    model.update(table, torch.full((len(table),), 5), weights, effort=6)
+    traits = Traits(*(trait[:, None] for trait in model.traits))
+    odds = traits.odds(model.ease[..., None], model.rarity[:, None])
+    return model, (traits.honesty * odds.sigmoid()).mean(0)
+
+
+def answers(truth, tasks):
     generator = torch.Generator().manual_seed(0)
-    truth = Traits(*torch.tensor([[1.5, 0, -1, 1], [2.0] * 4, [1, 1, 1, 0.0], [0.5] * 4, [0.0] * 4]))
-    ease, options = torch.randn(300, 1, generator=generator), torch.full((300,), 5)
-    table = answer_alone(
-        truth, ease, torch.tensor(2), options[:, None], torch.rand(4, 300, 4, generator=generator)
+    odds = truth.odds(torch.randn(tasks, 1, generator=generator), 0)
+    return truth.answer(
+        odds, torch.tensor(2), torch.tensor(5), torch.rand(4, *odds.shape, generator=generator)
     )
-    model = SoloModel(4, generator)
-    model.update(table, options, effort=6)
-    fitted = Traits(*(trait[:, None] for trait in model.traits))
-    accuracy = (fitted.honesty * fitted.odds(model.ease[..., None]).sigmoid()).mean((0, 1))
-    assert torch.allclose(accuracy, (table == RIGHT).float().mean(0), atol=0.04)
+
+
+@pytest.mark.parametrize("options", [2, 3, 6])
+def test_misses_are_drawn_as_often_as_their_chances_say(options):
+    traits, lure, options = traits_of(0.0, silence=0.2), torch.tensor(2), torch.tensor(options)
+    drawn = traits.miss(lure, options, torch.rand(3, 20_000, generator=torch.Generator().manual_seed(0)))
+    chances = traits.miss_chance(torch.arange(options + 1), lure, options)
+    assert torch.allclose(drawn.bincount() / len(drawn), chances, atol=0.01)
+
+
+def test_the_solo_model_recovers_accuracies_a_liar_and_one_who_abstains_when_stuck():
+    table = answers(traits_of([1.5, 0, -1, 1], honesty=[1, 1, 1, 0.0], silence=[0, 0.8, 0, 0]), 300)
+    model, knows = fitted(table, torch.ones(300))
+    assert torch.allclose(knows.mean(0), (table == RIGHT).float().mean(0), atol=0.025)
     assert model.traits.honesty.mean(0)[3] < 0.1
+    assert model.traits.silence.mean(0)[1] == pytest.approx(0.8, abs=0.08)
+
+
+def test_few_trivial_tasks_that_stand_for_many_are_not_given_slips():
+    table = torch.cat([answers(traits_of([1.0, 0, -0.5, -1]), 90), torch.full((15, 4), RIGHT)])
+    weights = torch.tensor([0.4] * 90 + [4.8] * 15)
+    _, knows = fitted(table, weights)
+    assert knows[90:].min() > 0.95
+    assert torch.allclose(weights @ knows, weights @ (table == RIGHT).float(), atol=0.02 * weights.sum())
+
+
+def sampler_of(pool, seed):
+    return TaskSampler(SimpleNamespace(lab=SimpleNamespace(team=SimpleNamespace(seed=seed))), pool, True)
 
 
 def test_weights_undo_a_skewed_draw_of_tasks():
-    values = torch.tensor([1.0] * 10 + [0.0] * 30)
+    values = torch.tensor([1.0] * 20 + [0.0] * 60)
     plain, weighted = [], []
     for seed in range(400):
-        problem = SimpleNamespace(lab=SimpleNamespace(team=SimpleNamespace(seed=seed)))
-        sampler = TaskSampler(problem, values, adaptive=True)
-        sampler._appeal = 1 + 4 * values
-        drawn = torch.stack([sampler.draw() for _ in range(20)])
+        pool = values[torch.randperm(len(values), generator=torch.Generator().manual_seed(seed))]
+        sampler = sampler_of(pool, seed)
+        opening = [sampler.draw() for _ in range(8)]
+        sampler._appeal = 1 + 6 * pool.double()
+        drawn = torch.stack(opening + [sampler.draw() for _ in range(24)])
         plain.append(drawn.mean())
-        weighted.append((drawn * sampler.weights()).mean())
+        weighted.append(drawn @ sampler.weights() / sampler.weights().sum())
     assert torch.stack(plain).mean() > 0.4
     assert torch.stack(weighted).mean() == pytest.approx(0.25, abs=0.01)
+
+
+def test_tasks_of_even_appeal_come_in_order_with_even_weights():
+    sampler = sampler_of(range(50), 0)
+    assert [sampler.draw() for _ in range(50)] == list(range(50))
+    assert sampler.weights().tolist() == [1] * 50
 
 
 def test_a_contrast_is_not_fooled_by_trying_failures_first():

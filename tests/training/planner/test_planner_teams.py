@@ -135,9 +135,8 @@ async def test_the_worst_seat_objective_gives_up_a_lone_star(stage):
 
 async def test_a_learner_is_fitted_inside_the_budget(stage):
     stack = make_combiner("decision", StackSettings(kind="stack"), 0)
-    trained = await stage.train(
-        solvers(stage, a=0.7, b=0.6, c=0.6, x=0), 200, decision=stack, require=["x -> decision"]
-    )
+    rules = solvers(stage, a=0.7, b=0.6, c=0.6) | {"x": stage.solver("x", 0, follows=0)}
+    trained = await stage.train(rules, 200, decision=stack, require=["x -> decision"])
     weights = trained.team.decision.state()["weights"]
     assert weights["a"] > weights.get("x", 0) and len(stage.log) <= 200
 
