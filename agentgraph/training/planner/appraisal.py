@@ -56,10 +56,12 @@ class Appraiser:
             if isinstance(self.team.nodes[name], Agent)
         )
 
+    def ventures(self, topology: Topology) -> int:
+        """How many edges lead to a reader other than the decision, which reads in every graph."""
+        return sum(edge.receiver != DECISION for edge in talk(self.team, topology))
+
     def penalty(self, topology: Topology) -> float:
-        # A judge reads in every graph, so its edges are no venture.
-        optional = [edge for edge in talk(self.team, topology) if edge.receiver != DECISION]
-        return self._price * self.tokens(topology) + EDGE_DOUBT * len(optional)
+        return self._price * self.tokens(topology) + EDGE_DOUBT * self.ventures(topology)
 
     def utility(self, topology: Topology) -> float:
         if topology not in self._utility:

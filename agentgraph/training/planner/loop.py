@@ -19,7 +19,7 @@ from agentgraph.training.planner.moves import climb
 from agentgraph.training.planner.probes import Prober
 from agentgraph.training.planner.rivals import Rivals
 from agentgraph.training.planner.sampler import TaskSampler
-from agentgraph.training.planner.search import LIKELY, contenders
+from agentgraph.training.planner.search import LIKELY, contenders, sketches
 from agentgraph.training.planner.simulator import Simulator
 from agentgraph.training.problem import Problem
 
@@ -32,6 +32,7 @@ ROUGH, FINE, FINAL = 48, 192, 512  # simulated tasks per chain: to search, to ra
 SETTLED = 0.001  # the expected regret below which more calls would not matter
 PATIENCE = 3  # batches
 SURE = 0.8  # the chance of being better that it takes to replace the user's own graph
+WORTH_TALKING = 0.75  # and the best graph in which no member reads another
 
 
 class Planner:
@@ -92,9 +93,23 @@ class Planner:
         self.leader = max(self.graphs[:LIKELY], key=appraiser.utility)
         if size == FINAL:
             self.leader = climb(self.space, self.leader, appraiser.utility, self.draw)
+            self.leader = self.safest()
         if self.incumbent and not self.beats(self.incumbent):
             self.leader = self.incumbent
         self.curve.append(self.problem.checkpoint(self.leader, float(appraiser.accuracy(self.leader).mean())))
+
+    def safest(self) -> Topology:
+        """The leader, unless it rests on a doubtful conversation. Noisy agents can show talents by chance."""
+        appraiser, leader = self.appraiser, self.leader
+        graphs = [*self.graphs, *sketches(appraiser, self.behaviour.listening.traits)]
+        quiet = [graph for graph in graphs if not appraiser.ventures(graph)]
+        if not quiet or not appraiser.ventures(leader):
+            return leader
+        fallback = max(quiet, key=appraiser.utility)
+        return leader if self.chance_ahead(fallback) >= WORTH_TALKING else fallback
+
+    def chance_ahead(self, other: Topology) -> float:
+        return float((self.appraiser.advantages([self.leader], other) > 0).float().mean())
 
     @property
     def informed(self) -> bool:
@@ -104,8 +119,7 @@ class Planner:
 
     def beats(self, incumbent: Topology) -> bool:
         tried = incumbent in self.prober.real or not talk(self.team, incumbent)
-        leads = self.appraiser.advantages([self.leader], incumbent)
-        return self.informed and tried and float((leads > 0).float().mean()) >= SURE
+        return self.informed and tried and self.chance_ahead(incumbent) >= SURE
 
     async def explore(self, rivals: Rivals) -> bool:
         """Makes the next batch of calls. False if there was nothing left to ask."""
