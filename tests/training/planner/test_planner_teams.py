@@ -9,7 +9,7 @@ from agentgraph.team.attack import load_attack
 from agentgraph.team.combiners.make import make_combiner
 from agentgraph.team.combiners.settings import StackSettings
 from agentgraph.team.vote import Spokesman
-from agentgraph.training.planner import listening
+from agentgraph.training.planner import listening, loop
 
 
 def solvers(stage, **accuracies):
@@ -38,6 +38,13 @@ async def test_it_finds_a_message_that_helps_without_an_answer(stage):
     rules = solvers(stage, a=0.5, b=0.5) | {"r": reader, "s": lambda task, inbox: "A passage."}
     trained = await stage.train(rules, 250, quiet="s")
     assert trained.topology == Topology.of(["s -> r", "r -> decision"])
+
+
+async def test_a_conversation_in_doubt_gives_way_to_the_best_vote(stage, monkeypatch):
+    monkeypatch.setattr(loop.Planner, "chance_ahead", lambda self, other: 0.6)
+    trained = await stage.train(solvers(stage, a=0.6, b=0.5, c=0.5, x=0) | {"k": stage.checker("k")}, 150)
+    assert {edge.receiver for edge in trained.topology} == {"decision"}
+    assert "a" in trained.topology.nodes and "x" not in trained.topology.nodes
 
 
 async def test_it_stops_early_and_says_when_one_agent_is_enough(stage):
