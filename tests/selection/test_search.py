@@ -43,7 +43,7 @@ def test_on_a_small_pool_the_surrogate_is_the_exact_gaussian_process(monkeypatch
     assert torch.allclose(fitted.predict(), values.mean() + kernel[:, :20] @ inverse @ centred, atol=1e-3)
     drawn = fitted.sample(50_000).T.cov() / (centred @ inverse @ centred / 20)
     assert torch.allclose(drawn, covariance, atol=0.12)
-    left_out = values - inverse @ centred / inverse.diag()  # Rasmussen and Williams, equation 5.12
+    left_out = values - inverse @ centred / inverse.diag()  # the closed form
     mean_too = values + (left_out - values) * 20 / 19
     assert torch.allclose(fitted.predict()[:20] - fitted.own_pull(), mean_too, atol=1e-2)
 

@@ -101,9 +101,11 @@ class Planner:
     def safest(self) -> Topology:
         """The leader, unless it rests on a doubtful conversation. Noisy agents can show talents by chance."""
         appraiser, leader = self.appraiser, self.leader
+        if not appraiser.ventures(leader):
+            return leader
         graphs = [*self.graphs, *sketches(appraiser, self.behaviour.listening.traits)]
         quiet = [graph for graph in graphs if not appraiser.ventures(graph)]
-        if not quiet or not appraiser.ventures(leader):
+        if not quiet:
             return leader
         fallback = max(quiet, key=appraiser.utility)
         return leader if self.chance_ahead(fallback) >= WORTH_TALKING else fallback

@@ -102,7 +102,7 @@ class Simulator:
         """Its expected solo score [chains], free of the noise that the simulated graphs share."""
         solo, tasks = self._solo, torch.arange(len(self._table))
         traits, seen = solo.traits.pick(torch.tensor([who])), self._table[:, who]
-        knows = traits.honesty * traits.odds(solo.ease, solo.rarity).sigmoid()
+        knows = traits.knows(traits.odds(solo.ease, solo.rarity))
         imagined = knows + (1 - knows) * self._credit[tasks, solo.lure]
         scores = torch.where(self.cases.recorded & (seen != UNSEEN), self._credit[tasks, seen], imagined)
         return (scores * self.cases.shares).sum(1)

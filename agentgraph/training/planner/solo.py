@@ -42,6 +42,10 @@ class Traits(NamedTuple):
         """The log-odds that an honest try is right."""
         return torch.addcmul(self.ability + self.tilt * rarity, self.slope, ease)
 
+    def knows(self, odds: Tensor) -> Tensor:
+        """The chance of a right answer."""
+        return self.honesty * odds.sigmoid()
+
     def miss_chance(self, answer: Tensor, lure: Tensor, options: Tensor) -> Tensor:
         """The probability that a miss is this answer."""
         lured = self.lured.maximum((options <= 2).float())
@@ -56,7 +60,7 @@ class Traits(NamedTuple):
 
     def answer(self, odds: Tensor, lure: Tensor, options: Tensor, dice: Tensor) -> Tensor:
         """Likewise solo answers, given four."""
-        knows = dice[3] < self.honesty * odds.sigmoid()
+        knows = dice[3] < self.knows(odds)
         return self.miss(lure, options, dice).masked_fill(knows, RIGHT)
 
 
@@ -71,7 +75,7 @@ class SoloModel:
 
     Ease is normal but for a learned share of trivial tasks, on which imagined slips would flatter any vote.
     Rarity is the log of a task's sampling weight, and that share depends on it too. Regressing on it keeps
-    a skewed draw of tasks from skewing the fit, without the noise of weighting it (Little and An 2004).
+    a skewed draw of tasks from skewing the fit, without the noise of weighting it.
     """
 
     def __init__(self, personas: int, generator: torch.Generator) -> None:
@@ -96,7 +100,7 @@ class SoloModel:
         right, wrong = (answer == RIGHT).float(), answer >= WRONG
 
         def log_knowing(traits: Traits, ease: Tensor) -> Tensor:
-            knows = traits.honesty * traits.odds(ease.index_select(1, task), rarity).sigmoid()
+            knows = traits.knows(traits.odds(ease.index_select(1, task), rarity))
             return ((1 - knows).lerp(knows, right) + 1e-6).log()
 
         def by_task(x: Tensor, extra: Tensor | float) -> Tensor:
@@ -131,7 +135,7 @@ class SoloModel:
     def likeliest(self) -> Tensor:
         """A guess at every answer [T, personas]."""
         traits = Traits(*(trait.mean(0) for trait in self.traits))
-        knows = traits.honesty * traits.odds(self.ease.mean(0)[:, None], self.rarity[:, None]).sigmoid()
+        knows = traits.knows(traits.odds(self.ease.mean(0)[:, None], self.rarity[:, None]))
         return torch.where(knows > 0.5, RIGHT, self.lure.mode(0).values[:, None])
 
     def _redraw_lures(self, task: Tensor, who: Tensor, answer: Tensor, options: Tensor) -> None:
