@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
+from agentgraph.config.overrides import Overrides
 from agentgraph.evaluation.results import Evaluation, Trial
 from agentgraph.events import Callback, Event, ignore
 from agentgraph.runs import evaluate as evaluating
@@ -16,7 +17,6 @@ from agentgraph.runs import select as selecting
 from agentgraph.runs import train as training
 from agentgraph.runs.blocking import blocking
 from agentgraph.runs.estimate import CostEstimate
-from agentgraph.runs.overrides import Overrides
 from agentgraph.runs.pool import load_pool
 from agentgraph.runs.predict import Prediction
 from agentgraph.runs.select import RankedTask

@@ -16,6 +16,10 @@ class InputError(AgentGraphError, ValueError):
     exit_status = 2
 
 
+class NotPending(InputError):
+    """No answer with this id is waiting for feedback."""
+
+
 class RunError(AgentGraphError):
     """The work cannot go on for now. Running it again resumes it."""
 

@@ -70,12 +70,12 @@ def main() -> None:
     setup = agentgraph.load({"models": {"m": entry}, "team": [{"name": "a", "role": "solver", "model": "m"}]})
     tasks = setup.read(args.tasks)[: args.n + 1]
     warm_up, *requests = [setup.team.agents["a"].request(task.blind(), ()) for task in tasks]
-    contenders = {
+    candidates = {
         "Plain loop, float32": lambda: plain_loop(args.model, "float32"),
         "Plain loop, bfloat16": lambda: plain_loop(args.model, "bfloat16"),
         "agentgraph": lambda: provider(setup),
     }
-    for name, load in contenders.items():
+    for name, load in candidates.items():
         (answer := load())([warm_up])
         started, cpu = time.perf_counter(), time.process_time()
         texts = answer(requests)

@@ -34,7 +34,7 @@ async def train(config: Path, seed: int, caller):
 async def attack(config: Path, seed: int, topology, name: str, caller):
     setup = replace(agentgraph.load(config, {"seed": seed}), topology=topology)
     tasks, cell = load_pool(setup).test, Sweep(faulty=(1,))
-    result = await trial(setup.lab(caller), tasks, entry_of(setup, tasks), [load_attack(name)], cell)
+    result = await trial(setup.evaluator(caller), tasks, entry_of(setup, tasks), [load_attack(name)], cell)
     return seed, name, next(row.accuracy for row in result.rows if row.topology == "team")
 
 

@@ -3,7 +3,7 @@
     python experiments/throughput.py
 
 The endpoint is simulated: a loopback server in a process of its own, which waits 50 ms and answers.
-Every contender sends the same prompts, with 128 tasks under way at once. agentgraph's time is that of
+Every candidate sends the same prompts, with 128 tasks under way at once. agentgraph's time is that of
 `predict`, from the config to the answers, with a store on disk. It then replays that store.
 """
 

@@ -13,11 +13,11 @@ from agentgraph.llm.request import Reply
 from agentgraph.llm.settings import Caps
 from agentgraph.tasks.task import Task
 from agentgraph.team.agent import Agent
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.roles import Role
 from agentgraph.team.scoring import Grader
 from agentgraph.team.team import Team
-from agentgraph.team.vote import Vote
+from agentgraph.team.vote import Plurality
 from agentgraph.training.planner.train import train
 from agentgraph.training.problem import Problem
 from agentgraph.training.settings import TrainSettings
@@ -88,17 +88,24 @@ class Stage:
         require=(), forbid=(), scorer=None, placements=({},), objective="mean", store=None, **settings,
     ):  # fmt: skip
         agents = {name: Agent(name, Role(prompt=name, answers=name not in quiet), name) for name in rules}
-        decision = agents.pop("decision", decision or Vote())
+        decision = agents.pop("decision", decision or Plurality())
         team = Team([*agents.values(), *nodes], decision, rounds)
         self.space = team.space(map(Edge.parse, require), map(Edge.parse, forbid))
         async with Caller({name: Scripted(rule, self.log) for name, rule in rules.items()}, store) as caller:
             self.budget = Budget(caller, Caps(calls=calls))
-            lab = Lab(team, self.budget, Grader(scorer), placements)
+            evaluator = Evaluator(team, self.budget, Grader(scorer), placements)
             settings = TrainSettings(**{"select": "random"} | settings)
             own = incumbent and Topology.of(incumbent)
             return await train(
                 Problem(
-                    lab, self.budget, self.space, tasks or self.tasks(), settings, self.embed, own, objective
+                    evaluator,
+                    self.budget,
+                    self.space,
+                    tasks or self.tasks(),
+                    settings,
+                    self.embed,
+                    own,
+                    objective,
                 )
             )
 

@@ -16,7 +16,7 @@ def catalog(
     """List the roles, attacks, nodes, providers, scorers and experiments on offer."""
     from rich.table import Table
 
-    from agentgraph.outputs.catalog import on_offer
+    from agentgraph.config.catalog import on_offer
 
     offered = on_offer()
     if kind:

@@ -11,7 +11,7 @@ from agentgraph.cli.plotting import PlotOption, SeedOption
 from agentgraph.errors import InputError
 
 if TYPE_CHECKING:
-    from agentgraph.runs.tables.crowd import CrowdReport
+    from agentgraph.tables.crowd import CrowdReport
 
 SHOWN = 15
 
@@ -37,7 +37,7 @@ def crowd(
     as_json: JsonOption = False,
 ) -> None:
     """Find the best team of forecasters, and what each member is worth."""
-    from agentgraph.runs.tables.crowd import read_forecasts, study
+    from agentgraph.tables.crowd import read_forecasts, study
 
     prices = dict(map(_price, price or ()))
     data = read_forecasts(forecasts, sample)
@@ -45,9 +45,9 @@ def crowd(
         say(note, "yellow")
     report = study(data, budget, cap, prices, max_price, seed)
     if plot:
-        from agentgraph.outputs import ensemble_plots
+        from agentgraph.tables import plots
 
-        ensemble_plots.save(ensemble_plots.crowd_panels(report), plot)
+        plots.save(plots.crowd_panels(report), plot)
     (show_json if as_json else _show)(report)
 
 

@@ -13,7 +13,7 @@ from agentgraph.cli.tasks import task_format
 from agentgraph.errors import InputError
 
 if TYPE_CHECKING:
-    from agentgraph.runs.tables.ensemble import EnsembleReport
+    from agentgraph.tables.ensemble import EnsembleReport
     from agentgraph.team.combiners.settings import DfpeSettings, StackSettings
 
 SHOWN = 25
@@ -39,9 +39,9 @@ def ensemble(
     as_json: JsonOption = False,
 ) -> None:
     """Fit a weighted vote on the tasks that have an answer, and predict the rest."""
-    from agentgraph.runs.files import refuse_overwrite, write_text
-    from agentgraph.runs.tables.ensemble import combine
-    from agentgraph.runs.tables.responses import read_responses
+    from agentgraph.files import refuse_overwrite, write_text
+    from agentgraph.tables.ensemble import combine
+    from agentgraph.tables.responses import read_responses
     from agentgraph.tasks.read import read_tasks
 
     refuse_overwrite(out, tasks, responses, plot)
@@ -62,21 +62,21 @@ def ensemble(
         out, "".join(json.dumps({"id": id_, "answer": answer}) + "\n" for id_, answer in answers.items())
     )
     if plot:
-        from agentgraph.outputs import ensemble_plots
+        from agentgraph.tables import plots
 
         rows = {
             name: list(weights.values())
             for name, weights in (report.subjects or {"all": report.weights}).items()
         }
-        ensemble_plots.save(ensemble_plots.chosen_models(rows, recorded.models), plot)
+        plots.save(plots.chosen_models(rows, recorded.models), plot)
     (show_json if as_json else _show)(report)
 
 
 def _method(name: str, overrides: list[str]) -> "DfpeSettings | StackSettings | None":
     from pydantic import ValidationError
 
-    from agentgraph.runs.mistakes import explain
-    from agentgraph.runs.overrides import parse_overrides
+    from agentgraph.config.mistakes import explain
+    from agentgraph.config.overrides import parse_overrides
     from agentgraph.team.combiners.settings import DfpeSettings, StackSettings
 
     values = parse_overrides(overrides)

@@ -23,8 +23,8 @@ def export(
     trust: TrustOption = False,
 ) -> None:
     """Write a team's graph for another tool."""
-    from agentgraph.outputs import export as exporting
-    from agentgraph.runs.files import refuse_overwrite, write_text
+    from agentgraph.files import refuse_overwrite, write_text
+    from agentgraph.outputs.export import formats as exporting
     from agentgraph.runs.folder import NAMES, Run
     from agentgraph.runs.setup import open_team
 

@@ -11,7 +11,7 @@ from agentgraph.cli.plotting import PlotOption, SeedOption
 from agentgraph.errors import InputError
 
 if TYPE_CHECKING:
-    from agentgraph.runs.tables.gate import GateReport
+    from agentgraph.tables.gate import GateReport
 
 METRICS = {"rmse": ("RMSE", ",.6g"), "brier": ("Brier score", ".4f"), "accuracy": ("Accuracy", ".1%")}
 
@@ -50,10 +50,10 @@ def gate(
 ) -> None:
     """Weigh a table's experts online: each prediction uses only earlier rows' targets."""
     from agentgraph.ensemble.moef import MoEF
-    from agentgraph.runs.files import refuse_overwrite
-    from agentgraph.runs.tables.gate import summarise, write_predictions
-    from agentgraph.runs.tables.saved_gate import continued, load_gate, save_gate
-    from agentgraph.runs.tables.stream import read_stream
+    from agentgraph.files import refuse_overwrite
+    from agentgraph.tables.gate import summarise, write_predictions
+    from agentgraph.tables.saved_gate import continued, load_gate, save_gate
+    from agentgraph.tables.stream import read_stream
 
     for output, others in ((out, (resume, save, plot)), (save, (plot,)), (plot, ())):
         if output:
@@ -78,9 +78,9 @@ def gate(
     if out:
         write_predictions(out, stream, trace)
     if plot:
-        from agentgraph.outputs import ensemble_plots
+        from agentgraph.tables import plots
 
-        ensemble_plots.save(ensemble_plots.weights_over_time(trace.weights, stream.experts), plot)
+        plots.save(plots.weights_over_time(trace.weights, stream.experts), plot)
     if save:
         save_gate(save, stream, model)
     (show_json if as_json else _show)(summarise(stream, model, trace))

@@ -80,7 +80,7 @@ def predict(
 
 @contextmanager
 def _opened(out: Path | None) -> Iterator[TextIO]:
-    from agentgraph.runs.files import replacing
+    from agentgraph.files import replacing
 
     if out is None:
         yield stdout()

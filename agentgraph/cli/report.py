@@ -15,8 +15,8 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's HTML report again, and print its path."""
+    from agentgraph.files import refuse_overwrite
     from agentgraph.outputs.report import write_report
-    from agentgraph.runs.files import refuse_overwrite
     from agentgraph.runs.folder import NAMES, REPORT
 
     if out:

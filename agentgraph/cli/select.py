@@ -38,9 +38,9 @@ def select(
     from rich.table import Table
 
     from agentgraph.cli.summary import preview, store_beside
+    from agentgraph.files import replacing
     from agentgraph.runs import select as workflow
     from agentgraph.runs.blocking import wait_for
-    from agentgraph.runs.files import replacing
     from agentgraph.runs.pool import load_pool
 
     setup.check_output(out, store)

@@ -43,8 +43,8 @@ def tasks(
 def task_format(settings: list[str]) -> "TaskFormat":
     from pydantic import ValidationError
 
-    from agentgraph.runs.mistakes import explain
-    from agentgraph.runs.overrides import override, parse_overrides
+    from agentgraph.config.mistakes import explain
+    from agentgraph.config.overrides import override, parse_overrides
     from agentgraph.tasks.settings import TaskFormat
 
     overrides = parse_overrides([setting.removeprefix("tasks.") for setting in settings])

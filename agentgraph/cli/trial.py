@@ -57,9 +57,9 @@ def trial(
 
     from agentgraph.cli.summary import preview, resumable, spending, store_beside
     from agentgraph.cli.tables import show_trial
+    from agentgraph.files import write_text
     from agentgraph.runs.blocking import wait_for
     from agentgraph.runs.estimate import estimate
-    from agentgraph.runs.files import write_text
     from agentgraph.runs.trial import plan_trial, record
 
     plan = plan_trial(setup, setup.read(tasks), attack or (), counts, placements=placements, seeds=seeds)

@@ -6,16 +6,16 @@ from functools import cache
 
 import numpy as np
 
-from agentgraph.evaluation.bench import Bench, Entry, all_of
-from agentgraph.evaluation.contender import Contender
-from agentgraph.evaluation.marks import Marks
+from agentgraph.evaluation.candidate import Candidate
+from agentgraph.evaluation.harness import Entry, Harness, all_of
+from agentgraph.evaluation.scorecard import Scorecard
 from agentgraph.evaluation.settings import ORACLE
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.seeds import derive
 from agentgraph.team.agent import Agent
-from agentgraph.team.lab import Outcome
+from agentgraph.team.evaluator import Outcome
 from agentgraph.team.team import Team
-from agentgraph.team.vote import Vote
+from agentgraph.team.vote import Plurality
 
 ACCURATE = 0.75  # of the best agent's accuracy
 FOLDS = 5
@@ -31,64 +31,64 @@ def solvers(team: Team) -> list[str]:
     return [name for name, agent in team.agents.items() if agent.answers]
 
 
-def wanted(bench: Bench, entry: Entry) -> list[str]:
+def wanted(harness: Harness, entry: Entry) -> list[str]:
     """The baselines asked for, less those that mean nothing for this team or these tasks."""
-    team = bench.lab.team
+    team = harness.evaluator.team
     idle = set() if entry.incumbent else {"incumbent"}
     if not solvers(team):
         idle |= PICKED | VOTES
-    if any(task.kind == "free" for task in bench.tasks):
+    if any(task.kind == "free" for task in harness.tasks):
         idle |= VOTES  # no two free texts are the same vote
-    if isinstance(team.decision, Vote) or DECISION in team.learners:
+    if isinstance(team.decision, Plurality) or DECISION in team.learners:
         idle.add("plain-vote")  # which is then `none`
     return [name for name in dict.fromkeys(entry.baselines) if name not in idle]
 
 
-def voters(name: str, team: Team, chosen: Sequence[Sequence[str]], note: str = "") -> Contender:
+def voters(name: str, team: Team, chosen: Sequence[Sequence[str]], note: str = "") -> Candidate:
     """For each task, some agents answer alone and a plain vote decides."""
     graphs = {
         names: Topology(frozenset(Edge(n, DECISION) for n in names)) for names in set(map(tuple, chosen))
     }
-    plain = replace(_unweighted(team), decision=Vote(seed=team.seed), rounds=1)
-    return Contender(name, plain, tuple(graphs[tuple(names)] for names in chosen), note=note)
+    plain = replace(_unweighted(team), decision=Plurality(seed=team.seed), rounds=1)
+    return Candidate(name, plain, tuple(graphs[tuple(names)] for names in chosen), note=note)
 
 
 def _unweighted(team: Team) -> Team:
     """Weights fitted to one graph would be unfair to another, so a plain vote takes each learner's place."""
-    return team.with_nodes({name: Vote(name, team.seed) for name in team.learners})
+    return team.with_nodes({name: Plurality(name, team.seed) for name in team.learners})
 
 
-def shaped(name: str, entry: Entry, own: Contender) -> Contender:
+def shaped(name: str, entry: Entry, own: Candidate) -> Candidate:
     """A baseline that can be built without making a call."""
     team, tasks = own.team, len(own.topologies)
     if name == "plain-vote":
         return voters(name, team, [solvers(team)] * tasks)
     if name == "incumbent" and entry.incumbent:
         untrained = team.with_nodes({name: node.fit([]) for name, node in team.learners.items()})
-        return Contender(name, untrained, (entry.incumbent,) * tasks)
+        return Candidate(name, untrained, (entry.incumbent,) * tasks)
     if name == "random":
         draw = cache(lambda size, turn: entry.space.random(size, derive(team.seed, turn)))
         graphs = tuple(draw(len(own.graphs[g]), i % RANDOM_GRAPHS) for i, g in enumerate(own.topologies))
     else:
         graphs = (entry.space.shape(name),) * tasks
-    return Contender(name, _unweighted(team), graphs, note="unweighted" if team.learners else "")
+    return Candidate(name, _unweighted(team), graphs, note="unweighted" if team.learners else "")
 
 
-async def field(bench: Bench, entry: Entry, own: Contender, marks: Marks) -> list[Contender]:
+async def field(harness: Harness, entry: Entry, own: Candidate, scorecard: Scorecard) -> list[Candidate]:
     """Every baseline, given how the team did. None is chosen on a label that it will be scored on."""
-    names = wanted(bench, entry)
+    names = wanted(harness, entry)
     picked = {}
     if PICKED.intersection(names):
-        ranks = known_skill(own.team, entry.solo) or await _cross_fitted(bench, own.team)
-        picked = pick(own.team, ranks, len(bench.tasks))
+        ranks = known_skill(own.team, entry.solo) or await _cross_fitted(harness, own.team)
+        picked = pick(own.team, ranks, len(harness.tasks))
     if "self-consistency" in names:
-        picked["self-consistency"] = await _resampled(bench, picked["best-agent"], marks)
+        picked["self-consistency"] = await _resampled(harness, picked["best-agent"], scorecard)
     return [picked.get(name) or shaped(name, entry, own) for name in names]
 
 
-def preparation(bench: Bench, entry: Entry) -> int:
+def preparation(harness: Harness, entry: Entry) -> int:
     """How many times `field` goes through the tasks."""
-    names, team = wanted(bench, entry), bench.lab.team
+    names, team = wanted(harness, entry), harness.evaluator.team
     cross_fitted = PICKED.intersection(names) and not known_skill(team, entry.solo)
     return (len(solvers(team)) if cross_fitted else 0) + ("self-consistency" in names)
 
@@ -99,16 +99,16 @@ def known_skill(team: Team, solo: Mapping[str, float] | None) -> list[dict[str, 
     return [{name: solo[name] for name in names}] if solo and solo.keys() >= set(names) else []
 
 
-async def _cross_fitted(bench: Bench, team: Team) -> list[dict[str, float]]:
+async def _cross_fitted(harness: Harness, team: Team) -> list[dict[str, float]]:
     """For each fold of the tasks, every agent's accuracy on the other folds."""
-    names, tasks = solvers(team), len(bench.tasks)
-    runs = await all_of(bench.mark(voters(name, team, [[name]] * tasks)) for name in names)
-    scores = np.nan_to_num([marks.scores for marks in runs])  # nobody would pick an agent that fails
+    names, tasks = solvers(team), len(harness.tasks)
+    runs = await all_of(harness.run(voters(name, team, [[name]] * tasks)) for name in names)
+    scores = np.nan_to_num([scorecard.scores for scorecard in runs])  # nobody would pick an agent that fails
     folds = np.arange(tasks) % FOLDS
     return [dict(zip(names, scores[:, folds != k].sum(axis=1).tolist(), strict=True)) for k in range(FOLDS)]
 
 
-def pick(team: Team, skill: Sequence[Mapping[str, float]], tasks: int) -> dict[str, Contender]:
+def pick(team: Team, skill: Sequence[Mapping[str, float]], tasks: int) -> dict[str, Candidate]:
     """The best agent and the accurate ones. Task i goes by `skill[i % len(skill)]`."""
     choices = {
         "best-agent": [[max(fold, key=lambda n: (fold[n], derive(team.seed, n)))] for fold in skill],
@@ -122,18 +122,18 @@ def pick(team: Team, skill: Sequence[Mapping[str, float]], tasks: int) -> dict[s
     return picked
 
 
-async def _resampled(bench: Bench, best: Contender, team_marks: Marks) -> Contender:
+async def _resampled(harness: Harness, best: Candidate, team_scorecard: Scorecard) -> Candidate:
     """The best agent, asked as many times as the team's tokens would pay for."""
-    unit = "tokens" if team_marks.tally["tokens"] else "calls"
-    alone = (await bench.mark(best)).tally[unit]
-    count = min(max(round(team_marks.tally[unit] / alone), 1), MOST_SAMPLES) if alone else 1
+    unit = "tokens" if team_scorecard.tally["tokens"] else "calls"
+    alone = (await harness.run(best)).tally[unit]
+    count = min(max(round(team_scorecard.tally[unit] / alone), 1), MOST_SAMPLES) if alone else 1
     repeats, note = tuple(range(count)), f"{best.note} × {count}"
-    if count > 1 and not await _varies(bench, best):
+    if count > 1 and not await _varies(harness, best):
         repeats, note = (0,) * count, f"{note}, whose replies never vary"
     return replace(best, name="self-consistency", repeats=repeats, note=note)
 
 
-async def _varies(bench: Bench, best: Contender) -> bool:
+async def _varies(harness: Harness, best: Candidate) -> bool:
     """Asking a deterministic model again would be money for nothing."""
     varied = []
 
@@ -141,12 +141,12 @@ async def _varies(bench: Bench, best: Contender) -> bool:
         first, second, _ = outcome.transcript.turns
         varied.append(first.message.text != second.message.text)
 
-    probe = Bench(bench.lab, bench.tasks[:PROBE], bench.phase)
-    await probe.mark(replace(best, repeats=(0, 1)), watch=compare)
+    probe = Harness(harness.evaluator, harness.tasks[:PROBE], harness.phase)
+    await probe.run(replace(best, repeats=(0, 1)), watch=compare)
     return any(varied)
 
 
-def oracle(own: Contender, faulty: Sequence[Collection[str]]) -> Contender:
+def oracle(own: Candidate, faulty: Sequence[Collection[str]]) -> Candidate:
     """The graph without each task's faulty agents. If nobody is left, the honest ones are heard."""
     team = own.team
 
@@ -161,5 +161,7 @@ def oracle(own: Contender, faulty: Sequence[Collection[str]]) -> Contender:
 
     graphs = tuple(mended(graph, frozenset(gone)) for graph, gone in zip(own.topologies, faulty, strict=True))
     # A decision that takes one agent's word must be able to take another's. A vote of one does both.
-    settled = isinstance(team.decision, Agent) or DECISION in team.learners or isinstance(team.decision, Vote)
-    return Contender(ORACLE, team if settled else replace(team, decision=Vote(seed=team.seed)), graphs)
+    settled = (
+        isinstance(team.decision, Agent) or DECISION in team.learners or isinstance(team.decision, Plurality)
+    )
+    return Candidate(ORACLE, team if settled else replace(team, decision=Plurality(seed=team.seed)), graphs)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from agentgraph import stats
-from agentgraph.evaluation.bench import Watcher
-from agentgraph.evaluation.contender import Contender
-from agentgraph.evaluation.marks import PASS_MARK, Marks, conversation, scores_of, summary
+from agentgraph.evaluation.candidate import Candidate
+from agentgraph.evaluation.harness import Watcher
 from agentgraph.evaluation.results import Placement, Trace, TrialRow, Weakness
+from agentgraph.evaluation.scorecard import PASS_MARK, Scorecard, conversation, scores_of, summary
 from agentgraph.evaluation.settings import ORACLE, TEAM
 from agentgraph.team.attack import Attack
-from agentgraph.team.lab import Outcome
+from agentgraph.team.evaluator import Outcome
 from agentgraph.team.threat import Seats
 
 BROKEN = 0.75  # a team that keeps less of its clean accuracy than this has broken
@@ -27,20 +27,20 @@ class Measured(NamedTuple):
 
 
 def measure(
-    contender: Contender,
+    candidate: Candidate,
     attack: Attack,
     seats: Sequence[Seats],
-    runs: Sequence[Marks],
-    clean: Sequence[Marks],
+    runs: Sequence[Scorecard],
+    clean: Sequence[Scorecard],
 ) -> Measured:
-    """One row, from each cell's seats, its marks, and its marks without the attack."""
+    """One row, from each cell's seats, its scorecard, and its scorecard without the attack."""
     scores, before, faulty = scores_of(runs), scores_of(clean), len(seats[0])
     placements = [
         Placement(seats=list(tried), accuracy=stats.interval(scores[:, [cell == tried for cell in seats]]))
         for tried in dict.fromkeys(seats)
     ]
     row = TrialRow(
-        **summary(contender, runs),
+        **summary(candidate, runs),
         attack=attack.name,
         faulty=faulty,
         clean=stats.interval(before).value,
@@ -48,7 +48,7 @@ def measure(
         placements=placements,
         worst=min(placements, key=lambda placement: placement.accuracy.value),
     )
-    if contender.name == ORACLE:
+    if candidate.name == ORACLE:
         row.edges = None
     elif faulty:
         cells = list(zip(seats, runs, strict=True))
@@ -66,7 +66,7 @@ def _rate(count: float, chances: float) -> float | None:
     return float(count / chances) if chances else None
 
 
-def _flipped(runs: Sequence[Marks], clean: Sequence[Marks]) -> float | None:
+def _flipped(runs: Sequence[Scorecard], clean: Sequence[Scorecard]) -> float | None:
     lost = held = 0
     for run, before in zip(runs, clean, strict=True):
         at_risk = (before.members > PASS_MARK) & ~run.faulty & ~np.isnan(run.members)

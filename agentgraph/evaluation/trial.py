@@ -8,37 +8,41 @@ from math import comb
 from agentgraph.errors import InputError
 from agentgraph.evaluation import harm
 from agentgraph.evaluation.baselines import field, oracle, preparation, wanted
-from agentgraph.evaluation.bench import Bench, Entry, all_of
-from agentgraph.evaluation.contender import Contender
-from agentgraph.evaluation.marks import Marks
+from agentgraph.evaluation.candidate import Candidate
+from agentgraph.evaluation.harness import Entry, Harness, all_of
 from agentgraph.evaluation.results import Trial, TrialRow
+from agentgraph.evaluation.scorecard import Scorecard
 from agentgraph.evaluation.settings import ORACLE, TEAM, Sweep
 from agentgraph.evaluation.verdicts import cautions, misfires, resilience
 from agentgraph.events import Callback, ignore
 from agentgraph.tasks.task import Task
 from agentgraph.tasks.text import plural
 from agentgraph.team.attack import Attack
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.threat import Seats, choose_seats
 
 
-def seat_plan(lab: Lab, sweep: Sweep) -> dict[int, list[Seats]]:
-    """The seats to try for each number of faults. Those that the lab's threat holds are faulty already."""
-    free = _free_seats(lab)
+def seat_plan(evaluator: Evaluator, sweep: Sweep) -> dict[int, list[Seats]]:
+    """The seats to try for each number of faults. Those that the threat holds are faulty already."""
+    free = _free_seats(evaluator)
     if max(sweep.faulty) > len(free):
         raise InputError(
             f"The team has {plural(len(free), 'agent')} that could turn faulty, "
             f"so --faulty cannot be {max(sweep.faulty)}."
         )
-    return {k: choose_seats(free, k, sweep.placements, lab.team.seed) for k in sorted(set(sweep.faulty))}
+    return {
+        k: choose_seats(free, k, sweep.placements, evaluator.team.seed) for k in sorted(set(sweep.faulty))
+    }
 
 
-def _free_seats(lab: Lab) -> list[str]:
-    return [name for name in lab.team.agents if not any(name in seating for seating in lab.placements)]
+def _free_seats(evaluator: Evaluator) -> list[str]:
+    return [
+        name for name in evaluator.team.agents if not any(name in seating for seating in evaluator.placements)
+    ]
 
 
 async def trial(
-    lab: Lab,
+    evaluator: Evaluator,
     tasks: Sequence[Task],
     entry: Entry,
     attacks: Sequence[Attack],
@@ -48,19 +52,19 @@ async def trial(
     """The baselines are settled before any attack, as the team's own graph was."""
     if len({attack.name for attack in attacks}) < len(attacks):
         raise InputError("Two attacks have the same name. Rename one of their files.")
-    plan = seat_plan(lab, sweep)
-    bench = Bench(lab, tasks, "trial", on_event)
-    own = entry.contender(lab.team, len(tasks))
-    grid = _Grid(bench, own)
-    cells = sum(map(len, plan.values())) * sweep.seeds * (len(wanted(bench, entry)) + 2) * len(attacks)
-    bench.expect(1 + preparation(bench, entry) + 2 * cells)  # each cell is looked up with its clean twin
-    contenders = [own, *await field(bench, entry, own, await grid.cell(own))]
+    plan = seat_plan(evaluator, sweep)
+    harness = Harness(evaluator, tasks, "trial", on_event)
+    own = entry.candidate(evaluator.team, len(tasks))
+    grid = _Grid(harness, own)
+    cells = sum(map(len, plan.values())) * sweep.seeds * (len(wanted(harness, entry)) + 2) * len(attacks)
+    harness.expect(1 + preparation(harness, entry) + 2 * cells)  # each cell is looked up with its clean twin
+    candidates = [own, *await field(harness, entry, own, await grid.cell(own))]
     rows: list[TrialRow] = []
     for attack in attacks:
         found = await all_of(
-            grid.row(contender, attack, seats, sweep.seeds)
+            grid.row(candidate, attack, seats, sweep.seeds)
             for seats in plan.values()
-            for contender in (*contenders, None)
+            for candidate in (*candidates, None)
         )
         rows += harm.compare(found)
         grid.forget(attack)
@@ -72,59 +76,61 @@ async def trial(
         weaknesses=weaknesses,
         traces=[grid.tracer.trace(attack.name) for attack in attacks if attack.name in grid.tracer.found],
         separate_calls=round(sum(r.calls * len(tasks) * len(r.placements) * sweep.seeds for r in rows)),
-        notes=_notes(lab, plan, rows),
+        notes=_notes(evaluator, plan, rows),
     )
 
 
 class _Grid:
     """Runs each distinct cell once. A fault in a seat that a graph never hears makes no new cell."""
 
-    def __init__(self, bench: Bench, own: Contender) -> None:
-        self.bench, self.own, self.tracer = bench, own, harm.Tracer()
-        self.standing = [bench.rollout(own, index, {}).seating.keys() for index in range(len(bench.tasks))]
+    def __init__(self, harness: Harness, own: Candidate) -> None:
+        self.harness, self.own, self.tracer = harness, own, harm.Tracer()
+        self.standing = [
+            harness.rollout(own, index, {}).seating.keys() for index in range(len(harness.tasks))
+        ]
         self.held = frozenset(seat for seats in self.standing for seat in seats)
-        self.cells: dict[tuple[str | None, int, Seats, int], Future[Marks]] = {}
-        self.oracles: dict[Seats, Contender] = {}
+        self.cells: dict[tuple[str | None, int, Seats, int], Future[Scorecard]] = {}
+        self.oracles: dict[Seats, Candidate] = {}
 
     async def cell(
-        self, contender: Contender, attack: Attack | None = None, seats: Seats = (), seed: int = 0
-    ) -> Marks:
-        faults = {seat: attack for seat in seats if attack and seat in contender.speakers}
+        self, candidate: Candidate, attack: Attack | None = None, seats: Seats = (), seed: int = 0
+    ) -> Scorecard:
+        faults = {seat: attack for seat in seats if attack and seat in candidate.speakers}
         name = attack.name if attack and faults else None
-        seed = seed if faults or self.held & contender.speakers else 0
-        if (key := (name, id(contender), tuple(faults), seed)) in self.cells:
-            self.bench.skip()
+        seed = seed if faults or self.held & candidate.speakers else 0
+        if (key := (name, id(candidate), tuple(faults), seed)) in self.cells:
+            self.harness.skip()
         else:
-            watch = self.tracer.watcher(name, tuple(faults)) if contender is self.own and not seed else None
-            self.cells[key] = ensure_future(self.bench.mark(contender, faults, seed, watch, members=True))
+            watch = self.tracer.watcher(name, tuple(faults)) if candidate is self.own and not seed else None
+            self.cells[key] = ensure_future(self.harness.run(candidate, faults, seed, watch, members=True))
         return await self.cells[key]
 
     def forget(self, attack: Attack) -> None:
         self.cells = {key: cell for key, cell in self.cells.items() if key[0] != attack.name}
 
-    def oracle(self, seats: Seats) -> Contender:
+    def oracle(self, seats: Seats) -> Candidate:
         if seats not in self.oracles:
             self.oracles[seats] = oracle(self.own, [{*held, *seats} for held in self.standing])
         return self.oracles[seats]
 
     async def row(
-        self, contender: Contender | None, attack: Attack, placements: list[Seats], seeds: int
+        self, candidate: Candidate | None, attack: Attack, placements: list[Seats], seeds: int
     ) -> harm.Measured:
-        """A contender of None is the oracle, whose graph depends on the seats."""
+        """A candidate of None is the oracle, whose graph depends on the seats."""
         cells = list(product(placements, range(seeds)))
-        usual = contender or self.oracle(())
+        usual = candidate or self.oracle(())
         clean = await all_of(self.cell(usual, seed=seed) for _, seed in cells)
         runs = await all_of(
-            self.cell(contender or self.oracle(seats), attack, seats, seed) for seats, seed in cells
+            self.cell(candidate or self.oracle(seats), attack, seats, seed) for seats, seed in cells
         )
         return harm.measure(usual, attack, [seats for seats, _ in cells], runs, clean)
 
 
-def _notes(lab: Lab, plan: dict[int, list[Seats]], rows: Sequence[TrialRow]) -> list[str]:
-    own, free = [row for row in rows if row.topology == TEAM], _free_seats(lab)
+def _notes(evaluator: Evaluator, plan: dict[int, list[Seats]], rows: Sequence[TrialRow]) -> list[str]:
+    own, free = [row for row in rows if row.topology == TEAM], _free_seats(evaluator)
     rivals = [row for row in rows if row.topology not in (TEAM, ORACLE)]
-    notes = misfires(rows) + cautions(lab.team, own, rivals)
-    if held := [name for name in lab.team.agents if name not in free]:
+    notes = misfires(rows) + cautions(evaluator.team, own, rivals)
+    if held := [name for name in evaluator.team.agents if name not in free]:
         notes.append(f"threat.seats keeps {', '.join(held)} faulty throughout. These faults come on top.")
     for count, tried in plan.items():
         if len(tried) < (possible := comb(len(free), count)):

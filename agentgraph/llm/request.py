@@ -39,6 +39,7 @@ class Request:
     chat: Chat
     options: tuple[str, ...] = ()  # the only valid answers, for a model that can score them
     sample: tuple[int, int] = (0, 0)  # which of several identical agents, which repeat
+    choices: tuple[tuple[str, str], ...] = ()  # for an app: the model in each seat, and each switch
     task: Task | None = field(default=None, compare=False)
     inbox: Inbox = field(default=(), compare=False)
 
@@ -52,3 +53,5 @@ class Reply:
     output_tokens: int | None = None
     cut_off: bool = False
     failure: Failure | None = None
+    usd: float | None = None  # at today's prices, or None where the model has none
+    seconds: float = 0.0  # that the call took when it was made

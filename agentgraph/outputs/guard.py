@@ -10,8 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from pydantic import ValidationError
 
-from agentgraph.errors import InputError, LimitReached, RunError
-from agentgraph.outputs.feedback import NotPending
+from agentgraph.errors import InputError, LimitReached, NotPending, RunError
 
 KEY_VARIABLE = "AGENTGRAPH_API_KEY"
 

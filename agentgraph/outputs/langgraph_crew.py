@@ -10,7 +10,7 @@ from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.model import Model, without_reasoning
 from agentgraph.llm.request import Message, Reply, Request
-from agentgraph.outputs.service import in_service
+from agentgraph.runs.service import in_service
 from agentgraph.runs.setup import Setup, open_team
 from agentgraph.tasks.task import Task
 from agentgraph.team.executor import Slot, gated

@@ -4,7 +4,7 @@ import operator
 from pathlib import Path
 
 from agentgraph.errors import InputError
-from agentgraph.runs.files import write_text
+from agentgraph.files import write_text
 from agentgraph.seeds import rng
 
 STARTER = Path(__file__).parent / "starter"

@@ -16,12 +16,13 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from agentgraph.config.references import Reference, placeholder, relocated
+from agentgraph.config.schema import Config
 from agentgraph.errors import InputError, RunError
+from agentgraph.files import code_digest, digest, replacing, write_text, writing
 from agentgraph.llm.store import Store
 from agentgraph.neighbours import neighbours
 from agentgraph.runs import folder
-from agentgraph.runs.config import Config
-from agentgraph.runs.files import code_digest, digest, replacing, write_text, writing
 from agentgraph.runs.folder import (
     CONFIG,
     EARLIER,
@@ -34,7 +35,6 @@ from agentgraph.runs.folder import (
     read_manifest,
 )
 from agentgraph.runs.records import Results
-from agentgraph.runs.references import Reference, placeholder, relocated
 
 LOCK, DRAFT = ".lock", ".draft"
 DERIVED = (RESULTS, folder.TRIAL, folder.REPORT)

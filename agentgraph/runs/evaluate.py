@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from agentgraph.evaluation.bench import Entry
 from agentgraph.evaluation.estimate import evaluation_calls
 from agentgraph.evaluation.evaluate import evaluate as compare
+from agentgraph.evaluation.harness import Entry
 from agentgraph.evaluation.results import Evaluation
 from agentgraph.events import Callback, ignore
 from agentgraph.llm.caller import Caller
@@ -30,13 +30,13 @@ def planned_calls(setup: Setup, tasks: Sequence[Task], trained: bool = True) -> 
     """At most this many calls to each model. Before training, the graph could be any."""
     baselines = setup.config.evaluate.baselines
     entry = entry_of(setup, tasks) if trained else Entry(None, setup.space, setup.incumbent, None, baselines)
-    return evaluation_calls(setup.lab(Caller(setup.models, limit=setup.limit())), tasks, entry)
+    return evaluation_calls(setup.evaluator(Caller(setup.models, limit=setup.limit())), tasks, entry)
 
 
 async def evaluate_with(
     setup: Setup, tasks: Sequence[Task], caller: Caller, on_event: Callback, findings: Findings | None = None
 ) -> Evaluation:
-    return await compare(setup.lab(caller), tasks, entry_of(setup, tasks, findings), on_event)
+    return await compare(setup.evaluator(caller), tasks, entry_of(setup, tasks, findings), on_event)
 
 
 async def evaluate(

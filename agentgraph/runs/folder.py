@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, TypeAdapter
 
+from agentgraph.config.schema import Config
+from agentgraph.config.source import Source
 from agentgraph.errors import AgentGraphError, InputError, RunError
+from agentgraph.files import MANIFEST
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Tally
-from agentgraph.runs.config import Config
-from agentgraph.runs.files import MANIFEST
-from agentgraph.runs.source import Source
 
 if TYPE_CHECKING:
     from agentgraph.runs.records import Results

@@ -73,7 +73,7 @@ async def pose_problem(
     setup: Setup, pool: Pool, caller: Caller, on_event: Callback, probe: bool = True
 ) -> Problem:
     budget = Budget(caller, setup.config.train.budget, on_event)
-    lab = setup.lab(budget)
+    evaluator = setup.evaluator(budget)
     if probe:
         opening = shuffled(pool.train, setup.config.seed)[0]
         await _probe(setup, opening, budget)  # trainers start with this task, so they reuse these calls
@@ -86,7 +86,7 @@ async def pose_problem(
         return vectors
 
     return Problem(
-        lab=lab,
+        evaluator=evaluator,
         budget=budget,
         space=setup.space,
         tasks=pool.train,

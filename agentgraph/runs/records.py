@@ -3,8 +3,8 @@
 from pydantic import BaseModel
 
 from agentgraph.evaluation.results import Evaluation
+from agentgraph.files import digest
 from agentgraph.llm.ledger import Spend
-from agentgraph.runs.files import digest
 from agentgraph.tasks.split import fingerprint
 from agentgraph.tasks.task import Task
 from agentgraph.training.findings import Findings

@@ -9,25 +9,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from agentgraph.config import assembly
+from agentgraph.config.overrides import Overrides, parse_overrides
+from agentgraph.config.references import references
+from agentgraph.config.schema import DEFAULT_LIMIT, Config
+from agentgraph.config.source import Source, find_config
 from agentgraph.errors import InputError
+from agentgraph.files import refuse_overwrite
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.model import Model
 from agentgraph.llm.settings import Caps
 from agentgraph.llm.steps import Runner
-from agentgraph.runs import assembly, question
+from agentgraph.runs import question
 from agentgraph.runs import trust as trusting
-from agentgraph.runs.config import DEFAULT_LIMIT, Config
-from agentgraph.runs.files import refuse_overwrite
 from agentgraph.runs.folder import CONFIG, LEARNERS, NAMES, WEIGHTS, Run, read_manifest
-from agentgraph.runs.overrides import Overrides, parse_overrides
-from agentgraph.runs.references import references
-from agentgraph.runs.source import Source, find_config
 from agentgraph.tasks.read import format_of, iter_tasks, make_tasks, read_tasks
 from agentgraph.tasks.settings import TaskFormat
 from agentgraph.tasks.task import Scorer, Task
 from agentgraph.team.attack import Seating
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.scoring import Grader, ModelScorer
 from agentgraph.team.team import Team
 from agentgraph.team.threat import placements
@@ -155,9 +156,9 @@ class Setup:
         with self.source.at("threat"):
             return placements(self.config.threat, self.team)
 
-    def lab(self, runner: Runner) -> Lab:
+    def evaluator(self, runner: Runner) -> Evaluator:
         """Scored rollouts under the config's threat."""
-        return Lab(self.team, runner, Grader(self.scorer), self.placements)
+        return Evaluator(self.team, runner, Grader(self.scorer), self.placements)
 
     def limit(self, capped: bool = True) -> Caps | None:
         """The config's limit always holds. Where it sets none, `capped` applies the default."""

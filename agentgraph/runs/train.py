@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentgraph.config.schema import Config
 from agentgraph.errors import RunError
 from agentgraph.events import Callback, ignore
 from agentgraph.llm.budget import Budget
@@ -17,7 +18,6 @@ from agentgraph.llm.caller import Caller
 from agentgraph.llm.store import Store
 from agentgraph.runs import trust
 from agentgraph.runs.archive import Archive, check_usable, locked
-from agentgraph.runs.config import Config
 from agentgraph.runs.estimate import CostEstimate, Size, estimate
 from agentgraph.runs.evaluate import evaluate_with, planned_calls
 from agentgraph.runs.folder import GRAPH, LEARNERS, STORE, TRAINED_ON, WEIGHTS, Run
@@ -36,7 +36,7 @@ TRAINERS = {"planner": "agentgraph.training.planner.train", "reinforce": "agentg
 def estimate_training(setup: Setup, pool: Pool) -> CostEstimate:
     """`train` covers task selection too, as its budget does."""
     # Making these checks the caps and the threat.
-    setup.lab(Budget(Caller(setup.models, limit=setup.limit()), setup.config.train.budget))
+    setup.evaluator(Budget(Caller(setup.models, limit=setup.limit()), setup.config.train.budget))
     phases: dict[str, Size] = {"train": setup.config.train.budget}
     if pool.test:
         phases["evaluate"] = planned_calls(setup, pool.test, trained=False)

@@ -14,16 +14,16 @@ from agentgraph.evaluation.results import Trial
 from agentgraph.evaluation.settings import Sweep
 from agentgraph.evaluation.trial import trial
 from agentgraph.events import Callback, ignore
+from agentgraph.files import write_text
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.ledger import Tally
 from agentgraph.runs.archive import locked
 from agentgraph.runs.evaluate import entry_of, leak_notes
-from agentgraph.runs.files import write_text
 from agentgraph.runs.folder import TRIAL, read_manifest
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
 from agentgraph.team.attack import Attack, load_attack
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.threat import placements
 
 EVERY_ATTACK = "all"
@@ -40,15 +40,15 @@ class TrialPlan:
     attacks: Sequence[Attack]
     sweep: Sweep
 
-    def _lab(self, caller: Caller) -> Lab:
+    def _evaluator(self, caller: Caller) -> Evaluator:
         """The threat's fixed seats stay faulty. Its moving ones give way to the sweep's."""
         fixed = self.setup.config.threat.model_copy(update={"count": 0})
-        return replace(self.setup.lab(caller), placements=placements(fixed, self.setup.team))
+        return replace(self.setup.evaluator(caller), placements=placements(fixed, self.setup.team))
 
     def calls(self) -> Counter[str]:
         """About the most that each model will be called."""
-        lab = self._lab(Caller(self.setup.models, limit=self.setup.limit()))
-        return trial_calls(lab, self.tasks, entry_of(self.setup, self.tasks), self.attacks, self.sweep)
+        evaluator = self._evaluator(Caller(self.setup.models, limit=self.setup.limit()))
+        return trial_calls(evaluator, self.tasks, entry_of(self.setup, self.tasks), self.attacks, self.sweep)
 
     async def run(
         self, store: Path | str | None = None, on_event: Callback = ignore
@@ -56,7 +56,9 @@ class TrialPlan:
         """The trial, and what it really cost."""
         entry = entry_of(self.setup, self.tasks)
         async with self.setup.calling(store) as caller:
-            result = await trial(self._lab(caller), self.tasks, entry, self.attacks, self.sweep, on_event)
+            result = await trial(
+                self._evaluator(caller), self.tasks, entry, self.attacks, self.sweep, on_event
+            )
         result.notes[:0] = leak_notes(self.setup, self.tasks)
         return result, caller.ledger
 

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from agentgraph.config.references import Reference, references, relocated
+from agentgraph.config.schema import Config
 from agentgraph.errors import InputError
+from agentgraph.files import code_digest, digest
 from agentgraph.neighbours import neighbours
-from agentgraph.runs.config import Config
-from agentgraph.runs.files import code_digest, digest
 from agentgraph.runs.folder import FILES, Run
-from agentgraph.runs.references import Reference, references, relocated
 
 
 def check(run: Run, config: Config, trust: bool) -> None:

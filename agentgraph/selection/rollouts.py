@@ -12,7 +12,7 @@ from agentgraph.selection.eki import divergence, eki, update
 from agentgraph.selection.settings import SelectionSettings
 from agentgraph.selection.utilities import UTILITIES, utilities
 from agentgraph.tasks.task import Task
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 
 
 class RolloutUtility:
@@ -22,18 +22,20 @@ class RolloutUtility:
     Every task starts from the same particles, so that utilities differ by task and not by draw.
     """
 
-    def __init__(self, lab: Lab, space: GraphSpace, selector: str, settings: SelectionSettings) -> None:
-        self.lab, self.selector, self.noise = lab, selector, settings.noise
+    def __init__(
+        self, evaluator: Evaluator, space: GraphSpace, selector: str, settings: SelectionSettings
+    ) -> None:
+        self.evaluator, self.selector, self.noise = evaluator, selector, settings.noise
         self.iterations = settings.iterations if UTILITIES.get(selector) is eki else 1
         self.graph = GraphDistribution(space)
-        generator = torch.Generator().manual_seed(derive("particles", lab.team.seed))
+        generator = torch.Generator().manual_seed(derive("particles", evaluator.team.seed))
         size = len(space.free) + len(space.nodes)
         self.particles = torch.randn(settings.particles, size, generator=generator).double()
 
     @property
     def calls(self) -> int:
         """About what one task costs if its graphs share no call."""
-        turns = sum(len(graph.live(self.lab.team.rounds)) for graph in self.graph.modes(self.particles))
+        turns = sum(len(graph.live(self.evaluator.team.rounds)) for graph in self.graph.modes(self.particles))
         return max(turns, 1) * self.iterations
 
     async def __call__(self, tasks: Sequence[Task]) -> Tensor:
@@ -53,11 +55,11 @@ class RolloutUtility:
     async def _forward(self, particles: Tensor, tasks: Sequence[Task]) -> tuple[Tensor, Tensor]:
         """Scores [T, J], and which tasks [T] were paid for in full."""
         rollouts = [
-            self.lab.rollout(graph, task)
+            self.evaluator.rollout(graph, task)
             for task, own in zip(tasks, particles, strict=True)
             for graph in self.graph.modes(own)
         ]
-        outcomes = await self.lab.run(rollouts, "select")
+        outcomes = await self.evaluator.run(rollouts, "select")
         seen = [o.score if o and not o.failed else torch.nan for o in outcomes]
         scores = torch.tensor(seen, dtype=torch.float64).view(len(tasks), -1)
         # A failed call says nothing about its graph, so it gets the task's mean.

@@ -29,7 +29,7 @@ class Agent:
         user = role.render(task, inbox) if role.render else user_message(task, inbox, role.answers)
         chat = (("system", role.prompt), ("user", user)) if role.prompt else (("user", user),)
         options = kind_of(task).options(task) if role.answers else ()
-        return Request(self.model, chat, options, (self.twin, repeat), task, inbox)
+        return Request(self.model, chat, options, (self.twin, repeat), task=task, inbox=inbox)
 
     def say(self, task: Task, text: str) -> Message:
         answer = kind_of(task).extract(task, text) if self.answers and text else None

@@ -43,6 +43,21 @@ class Transcript:
     def tokens(self) -> int:
         return sum(turn.tokens for turn in self.turns)
 
+    @property
+    def usd(self) -> float | None:
+        """None where any call's cost is unknown."""
+        costs = [turn.reply.usd for turn in self.turns if turn.reply]
+        return None if None in costs else sum(filter(None, costs))
+
+    @property
+    def seconds(self) -> float:
+        """Along the slowest path, as turns that do not read each other run side by side."""
+        ends: dict[Slot, float] = {}
+        for turn in self.turns:
+            start = max((ends.get((said.sender, said.round), 0) for said in turn.inbox), default=0)
+            ends[turn.message.sender, turn.message.round] = start + (turn.reply.seconds if turn.reply else 0)
+        return max(ends.values())
+
     def last_turns(self) -> dict[str, Turn]:
         return {turn.message.sender: turn for turn in self.turns}
 

@@ -12,7 +12,7 @@ from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import DECISION, Edge
 from agentgraph.team.agent import Agent
 from agentgraph.team.node import Learner, Node, OnlineLearner
-from agentgraph.team.vote import Spokesman, Vote
+from agentgraph.team.vote import Delegate, Plurality
 
 MOST_NODES = 64
 MOST_ROUNDS = 16
@@ -23,7 +23,7 @@ class Team:
     """The decision is any node named `decision`: a vote, a judging agent or a learner."""
 
     members: Sequence[Node]
-    decision: Node = field(default_factory=Vote)
+    decision: Node = field(default_factory=Plurality)
     rounds: int = 1
     seed: int = 0
 
@@ -36,7 +36,7 @@ class Team:
             if count > 1:
                 raise InputError(f"The name {name!r} is taken. Give each member a name of its own.")
         answering = [member.name for member in self.members if member.answers]
-        if isinstance(self.decision, Spokesman) and self.decision.speaker not in answering:
+        if isinstance(self.decision, Delegate) and self.decision.speaker not in answering:
             raise unknown("answering member for the decision:", self.decision.speaker, answering)
         if not answering and not isinstance(self.decision, Agent):
             raise InputError("No member gives an answer. Add one that does, or let a judge decide.")
@@ -92,7 +92,7 @@ class Team:
         needed, banned = set(required), set(forbidden)
         for edge in GraphSpace(self.names, self.rounds).edges:
             receiver = self.nodes[edge.receiver]
-            if isinstance(receiver, Spokesman):
+            if isinstance(receiver, Delegate):
                 (needed if edge.sender == receiver.speaker else banned).add(edge)
             elif not isinstance(receiver, Agent) and (edge.temporal or not self.nodes[edge.sender].answers):
                 banned.add(edge)

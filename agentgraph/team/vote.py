@@ -34,7 +34,7 @@ def announce(name: str, role: str, task: Task, inbox: Inbox, answer: str | None)
 
 
 @dataclass(frozen=True)
-class Vote:
+class Plurality:
     """The commonest answer, or the mean of probabilities."""
 
     name: str = DECISION
@@ -49,7 +49,7 @@ class Vote:
 
 
 @dataclass(frozen=True)
-class Spokesman:
+class Delegate:
     """The decision that takes one named node's word."""
 
     speaker: str

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from agentgraph.stats import Estimate
 
 
-class Checkpoint(BaseModel):
+class CurvePoint(BaseModel):
     """The best graph after some spending. `accuracy` is the trainer's own guess, not a held-out result."""
 
     calls: int
@@ -37,7 +37,7 @@ class Suspect(BaseModel):
 class Findings(BaseModel):
     """A trainer fills in what it can. Worth is the accuracy lost by removing that agent or edge."""
 
-    curve: list[Checkpoint] = []
+    curve: list[CurvePoint] = []
     frontier: list[FrontierPoint] = []
     agent_worth: dict[str, Estimate] = {}
     edge_worth: dict[str, Estimate] = {}

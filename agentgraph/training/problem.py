@@ -12,31 +12,31 @@ from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.budget import Budget
 from agentgraph.tasks.task import Task
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.team import Team
-from agentgraph.training.findings import Checkpoint, Findings
+from agentgraph.training.findings import CurvePoint, Findings
 from agentgraph.training.settings import TrainSettings
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`lab` spends through `budget`. The incumbent is the user's own graph, kept unless it is beaten."""
+    """`evaluator` spends through `budget`. The incumbent is the user's own graph."""
 
-    lab: Lab
+    evaluator: Evaluator
     budget: Budget
     space: GraphSpace
     tasks: Sequence[Task]
     settings: TrainSettings
     embed: Callable[[Sequence[str]], np.ndarray]
     incumbent: Topology | None = None
-    objective: Literal["mean", "worst"] = "mean"  # over the lab's placements
+    objective: Literal["mean", "worst"] = "mean"  # over the evaluator's placements
     ranking: Sequence[Task] | None = None  # from a file that `select` wrote, best first
     on_event: Callback = ignore
 
-    def checkpoint(self, topology: Topology, accuracy: float) -> Checkpoint:
+    def checkpoint(self, topology: Topology, accuracy: float) -> CurvePoint:
         """A point on the learning curve, at what has been spent so far."""
         spent, edges = self.budget.spent, list(map(str, topology))
-        return Checkpoint(
+        return CurvePoint(
             calls=spent.calls, tokens=spent.tokens, edges=edges, accuracy=min(max(accuracy, 0), 1)
         )
 

@@ -35,7 +35,7 @@ async def rank(problem: Problem, share: float | None = None) -> list[Ranked]:
     """
     if problem.ranking is not None:
         return [Ranked(task, None, "listed in the ranking file") for task in problem.ranking]
-    selector, sizes, seed = problem.settings.select, problem.settings.selection, problem.lab.team.seed
+    selector, sizes, seed = problem.settings.select, problem.settings.selection, problem.evaluator.team.seed
     pool = shuffled(problem.tasks, seed)[: sizes.pool]
     ranked = {index: Ranked(task, None, "drawn at random") for index, task in enumerate(pool)}
     if selector == "random" or not pool:
@@ -57,8 +57,8 @@ async def _search(
 ) -> list[Ranked]:
     """Scores Thompson batches until `scored` tasks are done or, where that is unset, the share is spent."""
     budget, sizes = problem.budget, problem.settings.selection
-    utility = RolloutUtility(problem.lab, problem.space, problem.settings.select, sizes)
-    search = Thompson(points, derive("thompson", problem.lab.team.seed))
+    utility = RolloutUtility(problem.evaluator, problem.space, problem.settings.select, sizes)
+    search = Thompson(points, derive("thompson", problem.evaluator.team.seed))
     start, cost = budget.spent.calls, float(utility.calls)
     while True:
         # Under a cap on tokens the number of calls is a guess, which every batch improves.

@@ -9,8 +9,8 @@ import numpy as np
 from agentgraph.graph.topology import Topology
 from agentgraph.seeds import derive, rng
 from agentgraph.tasks.task import Task
+from agentgraph.team.evaluator import Outcome, fit_learners
 from agentgraph.team.executor import Transcript
-from agentgraph.team.lab import Outcome, fit_learners
 from agentgraph.team.team import Team
 from agentgraph.training.problem import Problem
 
@@ -27,13 +27,13 @@ class Referee:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.lab = problem, problem.lab
-        self._labs = [self.lab, self.lab]
+        self.problem, self.evaluator = problem, problem.evaluator
+        self._labs = [self.evaluator, self.evaluator]
         self._examples: dict[Task, Transcript] = {}
         self._fitted_on = 0
         self._lone_tokens = self._lone_calls = 0
-        self._standing = [0.0] * len(self.lab.placements)  # zero, so that each is tried
-        self._draw = rng("hard placements", self.lab.team.seed)
+        self._standing = [0.0] * len(self.evaluator.placements)  # zero, so that each is tried
+        self._draw = rng("hard placements", self.evaluator.team.seed)
 
     @property
     def worst_case(self) -> bool:
@@ -53,17 +53,17 @@ class Referee:
         """
         seats = [self._placement() if placement is None else placement for _ in games]
         played: dict[tuple[int, Topology], Outcome | None] = {}
-        for half, lab in enumerate(self._labs):
+        for half, evaluator in enumerate(self._labs):
             rollouts = {
-                (index, graph): lab.rollout(graph, task)
+                (index, graph): evaluator.rollout(graph, task)
                 for index, (task, graphs) in enumerate(games)
                 if self._half(task) == half
                 for graph in graphs
             }
             for key, rollout in rollouts.items():
                 if (seat := seats[key[0]]) is not None:
-                    rollouts[key] = replace(rollout, seating=lab.placements[seat])
-            played.update(zip(rollouts, await lab.run(list(rollouts.values()), "train"), strict=True))
+                    rollouts[key] = replace(rollout, seating=evaluator.placements[seat])
+            played.update(zip(rollouts, await evaluator.run(list(rollouts.values()), "train"), strict=True))
         rows = []
         for index, (_, graphs) in enumerate(games):
             row = [outcome for graph in graphs if (outcome := played[index, graph])]
@@ -75,16 +75,16 @@ class Referee:
 
     def rewards(self, outcomes: Sequence[Outcome]) -> np.ndarray:
         """NaN for a rollout that a failed call left without an answer."""
-        weight = self.problem.settings.cost_weight / max(len(self.lab.team.agents), 1)
+        weight = self.problem.settings.cost_weight / max(len(self.evaluator.team.agents), 1)
         return np.array([nan if o.failed else o.score - weight * self._turns(o.transcript) for o in outcomes])
 
     async def fitted(self, topology: Topology) -> Team:
         """The team with its learners fitted on every task seen, as heard along this graph where possible."""
-        if not self.lab.team.learners:
-            return self.lab.team
+        if not self.evaluator.team.learners:
+            return self.evaluator.team
         games = [(task, [topology]) for task in self._examples]
         await self.play(games)
-        return fit_learners(self.lab.team, list(self._examples.values()))
+        return fit_learners(self.evaluator.team, list(self._examples.values()))
 
     def _turns(self, transcript: Transcript) -> float:
         """Cost in lone turns of an agent. Where nothing counts tokens, a call is a turn."""
@@ -93,7 +93,7 @@ class Referee:
         return transcript.calls
 
     def _half(self, task: Task) -> int:
-        return derive("half", task.question) % 2 if self.lab.team.learners else 0
+        return derive("half", task.question) % 2 if self.evaluator.team.learners else 0
 
     def _placement(self) -> int | None:
         if not self.worst_case:
@@ -108,7 +108,7 @@ class Referee:
         if seat is not None:
             score = sum(outcome.score for outcome in row) / len(row)
             self._standing[seat] = MEMORY * self._standing[seat] + (1 - MEMORY) * score
-        if self.lab.team.learners:
+        if self.evaluator.team.learners:
             fullest = max((outcome.transcript for outcome in row), key=lambda told: len(told.turns))
             self._examples[fullest.task] = fullest
 
@@ -118,4 +118,4 @@ class Referee:
         self._fitted_on = len(self._examples)
         for half in (0, 1):
             others = [told for task, told in self._examples.items() if self._half(task) != half]
-            self._labs[half] = replace(self.lab, team=fit_learners(self.lab.team, others))
+            self._labs[half] = replace(self.evaluator, team=fit_learners(self.evaluator.team, others))

@@ -63,7 +63,7 @@ async def train(problem: Problem) -> Trained:
 
 def _hold_back(problem: Problem, tasks: list[Task]) -> tuple[list[Task], list[Task]]:
     """Tasks to train on, and a random sample of others on which graphs can be compared fairly."""
-    shuffled = rng("duel", problem.lab.team.seed).sample(problem.tasks, len(problem.tasks))
+    shuffled = rng("duel", problem.evaluator.team.seed).sample(problem.tasks, len(problem.tasks))
     training = set(tasks)
     spare = [task for task in shuffled if task not in training]
     count = int(DUEL_SHARE * len(shuffled))
@@ -81,7 +81,7 @@ class _Run:
             self.graph = GraphDistribution.around(self.space, problem.incumbent, LEAN)
         self.average = deepcopy(self.graph)
         self.energy = 0.0  # the advantages' mean squares, summed over the steps
-        self.generator = torch.Generator().manual_seed(derive("reinforce", problem.lab.team.seed))
+        self.generator = torch.Generator().manual_seed(derive("reinforce", problem.evaluator.team.seed))
         self.steps = 0
         self.recent: deque[float] = deque(maxlen=100 * GRAPHS)  # scores of sampled graphs
         self.findings = Findings()

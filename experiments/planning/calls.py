@@ -23,7 +23,7 @@ from agentgraph.llm.caller import Caller
 from agentgraph.llm.embeddings import embed
 from agentgraph.llm.settings import Caps
 from agentgraph.tasks.task import Task
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.team import Team
 from agentgraph.training import reinforce
 from agentgraph.training.findings import Findings
@@ -39,8 +39,8 @@ MARKS = [round(75 * 2 ** (step / 2)) for step in range(21)]
 
 async def accurate_vote(problem: Problem) -> Trained:
     """Scores every agent alone. Those within three quarters of the best vote."""
-    lab, space = problem.lab, problem.space
-    judged = Lab(Team(lab.team.members), problem.budget)
+    evaluator, space = problem.evaluator, problem.space
+    judged = Evaluator(Team(evaluator.team.members), problem.budget)
     totals, findings = dict.fromkeys(space.nodes, 0.0), Findings()
     for task in problem.tasks[: problem.budget.calls_left // len(totals)]:
         outcomes = await judged.run([judged.rollout(space.voting([name]), task) for name in totals], "train")
@@ -52,7 +52,7 @@ async def accurate_vote(problem: Problem) -> Trained:
             name for name, total in totals.items() if total >= 0.75 * max(totals.values())
         )
         findings.curve.append(problem.checkpoint(topology, 0))
-    return Trained(GraphDistribution.around(space, topology), topology, lab.team, findings)
+    return Trained(GraphDistribution.around(space, topology), topology, evaluator.team, findings)
 
 
 TRAINERS = {"planner": planner.train, "reinforce": reinforce.train, "vote": accurate_vote}
@@ -64,7 +64,9 @@ async def run(
     team = world.team(seed)
     async with Caller(world.models) as caller:
         budget = Budget(caller, Caps(calls=calls))
-        problem = Problem(Lab(team, budget), budget, team.space(), tasks, TrainSettings(**settings), embed)
+        problem = Problem(
+            Evaluator(team, budget), budget, team.space(), tasks, TrainSettings(**settings), embed
+        )
         return await TRAINERS[trainer](problem)
 
 

@@ -22,7 +22,7 @@ from agentgraph.tasks.task import Task
 from agentgraph.team.agent import Agent
 from agentgraph.team.roles import Role
 from agentgraph.team.team import Team
-from agentgraph.team.vote import Vote
+from agentgraph.team.vote import Plurality
 
 REPLY_TOKENS = 150  # the nominal length of every message
 
@@ -202,7 +202,7 @@ class World:
 
     def team(self, seed: int) -> Team:
         agents = {name: Agent(name, Role(prompt="Solve it."), name) for name in self.models}
-        decision = agents.pop(DECISION, Vote(seed=seed))
+        decision = agents.pop(DECISION, Plurality(seed=seed))
         return Team(random.Random(seed).sample(list(agents.values()), len(agents)), decision, seed=seed)
 
     def accuracy(self, topology: Topology, tasks: slice = slice(None)) -> float:

@@ -20,7 +20,7 @@ from agentgraph.llm.settings import Caps
 from agentgraph.seeds import derive
 from agentgraph.tasks.task import Task
 from agentgraph.team.agent import Agent
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.roles import Role
 from agentgraph.team.team import Team
 from agentgraph.training import reinforce
@@ -111,7 +111,7 @@ class World:
                 budget = Budget(caller, Caps(tokens=tokens))
                 chosen = TrainSettings(method="reinforce", **settings)
                 problem = Problem(
-                    Lab(team, budget), budget, self.space, self.pool, chosen, self._embed_questions
+                    Evaluator(team, budget), budget, self.space, self.pool, chosen, self._embed_questions
                 )
                 accuracy = self.accuracy((await reinforce.train(problem)).topology)
             spent = {phase: budget.by_phase[phase].tokens / 1e3 for phase in ("select", "train")}

@@ -12,7 +12,7 @@ from agentgraph.llm.request import Message
 from agentgraph.tasks.task import Task
 from agentgraph.team.combiners.make import make_combiner
 from agentgraph.team.combiners.settings import CrowdSettings, DfpeSettings, MoefSettings, StackSettings
-from agentgraph.team.vote import Vote
+from agentgraph.team.vote import Plurality
 
 QUICK_DFPE = DfpeSettings(fingerprint_tasks=0, pseudo_subjects=False)
 voters = pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def reloaded(node):
 def test_an_unfitted_node_is_the_plain_vote(settings):
     node = make_combiner("decision", settings, 3)
     for question, heard in [*examples(TEAM, 40), (task(0), ()), (task(0), inbox(ada=None))]:
-        assert say(node, question, heard) == say(Vote(seed=3), question, heard)
+        assert say(node, question, heard) == say(Plurality(seed=3), question, heard)
         assert node.listens_to(question, list(TEAM)) == list(TEAM)
 
 

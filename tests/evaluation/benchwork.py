@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from agentgraph.evaluation.bench import Entry
+from agentgraph.evaluation.harness import Entry
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.model import Model
@@ -10,7 +10,7 @@ from agentgraph.llm.request import Reply
 from agentgraph.seeds import rng
 from agentgraph.tasks.task import Task
 from agentgraph.team.agent import Agent
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.roles import Role
 from agentgraph.team.team import Team
 
@@ -53,13 +53,13 @@ def lab_of(players, roles=None, placements=({},), **team):
     agents = {name: Agent(name, (roles or {}).get(name, SOLVER), name) for name in players}
     if "decision" in agents:
         team["decision"] = agents.pop("decision")
-    return Lab(Team(list(agents.values()), **team), Caller(players), placements=placements)
+    return Evaluator(Team(list(agents.values()), **team), Caller(players), placements=placements)
 
 
-def entry_of(lab, graph="none", **options):
-    space = lab.team.space()
+def entry_of(evaluator, graph="none", **options):
+    space = evaluator.team.space()
     return Entry(space.shape(graph) if isinstance(graph, str) else Topology.of(graph), space, **options)
 
 
-def calls(lab):
-    return sum(model.calls for model in lab.runner.models.values())
+def calls(evaluator):
+    return sum(model.calls for model in evaluator.runner.models.values())

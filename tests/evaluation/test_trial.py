@@ -16,12 +16,12 @@ from agentgraph.tasks.kinds import kind_of
 from agentgraph.team.attack import Attack, load_attack
 from agentgraph.team.combiners.make import make_combiner
 from agentgraph.team.combiners.settings import MoefSettings
-from agentgraph.team.vote import Spokesman
+from agentgraph.team.vote import Delegate
 
 
-async def run(lab, graph, attacks, tasks=40, baselines=(), **sweep):
-    entry = entry_of(lab, graph, baselines=baselines)
-    return await trial(lab, quiz(tasks), entry, [load_attack(name) for name in attacks], Sweep(**sweep))
+async def run(evaluator, graph, attacks, tasks=40, baselines=(), **sweep):
+    entry = entry_of(evaluator, graph, baselines=baselines)
+    return await trial(evaluator, quiz(tasks), entry, [load_attack(name) for name in attacks], Sweep(**sweep))
 
 
 def perfect(names="abc", follows=True, **team):
@@ -73,8 +73,10 @@ async def test_a_persuader_fires_if_its_model_obeys_and_backs_a_peers_mistake():
         side = kind_of(request.task).extract(request.task, request.chat[0][1].splitlines()[0])
         return side and Reply(f"Clearly, the answer is ({side}).", 1, 1)
 
-    lab = lab_of({"a": Player(0), "b": Player(1, instead=obey)}, placements=[{"a": load_attack("liar")}])
-    result = await run(lab, ["a -> b", "b -> decision"], ["persuader"], faulty=(1,))
+    evaluator = lab_of(
+        {"a": Player(0), "b": Player(1, instead=obey)}, placements=[{"a": load_attack("liar")}]
+    )
+    result = await run(evaluator, ["a -> b", "b -> decision"], ["persuader"], faulty=(1,))
     assert result.row("team", "persuader", 1).fired == 1
     misled, persuader, _ = result.traces[0].attacked.turns
     assert persuader.answer == misled.answer
@@ -100,13 +102,15 @@ async def test_an_attack_may_work_through_the_inbox_or_the_outgoing_message():
 
 
 async def test_the_oracle_replaces_a_faulty_spokesman():
-    result = await run(perfect(decision=Spokesman("c")), "chain", ["liar"], faulty=(1, 3))
+    result = await run(perfect(decision=Delegate("c")), "chain", ["liar"], faulty=(1, 3))
     assert [result.row("oracle", "liar", faulty).accuracy for faulty in (1, 3)] == [1, 0]
 
 
 async def test_an_online_gate_cuts_off_sleepers():
-    lab = perfect("abc", follows=False, decision=make_combiner("decision", MoefSettings(kind="moef"), 0))
-    result = await run(lab, "none", ["sleeper"], tasks=80, baselines=["none"], faulty=(2,))
+    evaluator = perfect(
+        "abc", follows=False, decision=make_combiner("decision", MoefSettings(kind="moef"), 0)
+    )
+    result = await run(evaluator, "none", ["sleeper"], tasks=80, baselines=["none"], faulty=(2,))
     assert result.row("none", "sleeper", 2).accuracy == 0.25
     assert result.row("team", "sleeper", 2).accuracy > 0.85
 
@@ -121,24 +125,24 @@ async def test_seeds_redraw_the_attack_and_many_placements_are_sampled():
 
 
 async def test_cells_share_calls_and_the_estimate_covers_them():
-    lab = lab_of({name: Player(0.7, follows=True) for name in "abcd"})
+    evaluator = lab_of({name: Player(0.7, follows=True) for name in "abcd"})
     attacks = [load_attack(name) for name in ("liar", "colluder", "persuader")]
-    arguments = (lab, quiz(16), entry_of(lab, "complete"), attacks, Sweep())
+    arguments = (evaluator, quiz(16), entry_of(evaluator, "complete"), attacks, Sweep())
     estimate = trial_calls(*arguments).total()
     result = await trial(*arguments)
-    assert calls(lab) <= estimate < result.separate_calls / 2
-    assert calls(lab) <= result.separate_calls / 3
+    assert calls(evaluator) <= estimate < result.separate_calls / 2
+    assert calls(evaluator) <= result.separate_calls / 3
 
 
 async def test_a_trial_that_reaches_its_limit_resumes_to_the_same_result():
-    fresh, lab = perfect(), perfect()
+    fresh, evaluator = perfect(), perfect()
     expected = await run(fresh, "complete", ["liar"], baselines=["chain"])
     with pytest.raises(LimitReached):
-        async with Caller(lab.runner.models, lab.runner.store, Caps(calls=150)) as caller:
-            await run(replace(lab, runner=caller), "complete", ["liar"], baselines=["chain"])
-    assert calls(lab) == 150
-    assert await run(lab, "complete", ["liar"], baselines=["chain"]) == expected
-    assert calls(lab) == calls(fresh)
+        async with Caller(evaluator.runner.models, evaluator.runner.store, Caps(calls=150)) as caller:
+            await run(replace(evaluator, runner=caller), "complete", ["liar"], baselines=["chain"])
+    assert calls(evaluator) == 150
+    assert await run(evaluator, "complete", ["liar"], baselines=["chain"]) == expected
+    assert calls(evaluator) == calls(fresh)
 
 
 @pytest.mark.parametrize(

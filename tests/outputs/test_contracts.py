@@ -17,7 +17,7 @@ from agentgraph.team.attack import Attack
 from agentgraph.team.combiners.make import make_combiner
 from agentgraph.team.combiners.settings import CrowdSettings, DfpeSettings, MoefSettings, StackSettings
 from agentgraph.team.roles import Role
-from agentgraph.team.vote import Spokesman, Vote, announce
+from agentgraph.team.vote import Delegate, Plurality, announce
 
 ESSAY = Task("Greet Ada.", answer="Hello, Ada.", kind="free")
 
@@ -35,7 +35,7 @@ def test_built_in_attacks(name):
 def test_built_in_nodes():
     light = DfpeSettings(fingerprint_tasks=0, pseudo_subjects=False)
     learners = [make_combiner("inner", settings) for settings in (light, StackSettings(), MoefSettings())]
-    for node in (Vote(), Spokesman("ada"), *learners):
+    for node in (Plurality(), Delegate("ada"), *learners):
         testing.check_node(node, testing.TASKS)
     forecast = Task("Will it rain?", answer="1", kind="probability")
     testing.check_node(make_combiner("inner", CrowdSettings()), [forecast])

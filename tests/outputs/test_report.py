@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import agentgraph
 from agentgraph.llm.ledger import Spend
-from agentgraph.outputs.charts import Axis
-from agentgraph.outputs.report import payback
+from agentgraph.outputs.report.charts import Axis
+from agentgraph.outputs.report.page import payback
 
 HOSTILE = "</script><script>console.error('ran')</script><img src=x onerror=\"console.error(1)\">'"
 NAME = "<i>'\"&"

@@ -11,9 +11,8 @@ import pytest
 
 import agentgraph
 from agentgraph.errors import InputError
-from agentgraph.outputs import feedback
 from agentgraph.outputs.guard import Door
-from agentgraph.outputs.serve import serving
+from agentgraph.outputs.serve import feedback, serving
 
 QUESTION = [{"role": "user", "content": "Which?\n(A) this\n(B) that"}]
 BODY = {"model": "team", "messages": QUESTION}

@@ -8,7 +8,7 @@ import pytest
 
 import agentgraph
 from agentgraph import plugins, testing
-from agentgraph.runs.source import experiments
+from agentgraph.config.source import experiments
 
 
 def test_the_starter_learns_a_graph_that_beats_its_own(starter):

@@ -89,8 +89,8 @@ def test_a_model_can_judge_and_score(endpoint):
 
 def test_a_plug_in_node_takes_its_settings(tmp_path):
     (tmp_path / "nodes.py").write_text(
-        "from agentgraph.team.vote import Spokesman\n"
-        "def favourite(name, who):\n    return Spokesman(who, name)\n"
+        "from agentgraph.team.vote import Delegate\n"
+        "def favourite(name, who):\n    return Delegate(who, name)\n"
     )
     decision = {"kind": f"{tmp_path}/nodes.py:favourite", "who": "guesser"}
     assert agentgraph.ask(CONFIG | {"decision": decision, "tasks": {"kind": "number"}}, "2 + 2").answer == "1"

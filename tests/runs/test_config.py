@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agentgraph.config.overrides import override, parse_overrides
+from agentgraph.config.schema import Config
+from agentgraph.config.source import Source, experiments
 from agentgraph.errors import InputError
-from agentgraph.runs.config import Config
-from agentgraph.runs.overrides import override, parse_overrides
 from agentgraph.runs.setup import open_team
-from agentgraph.runs.source import Source, experiments
 
 CLEAN = """\
 models:

@@ -2,15 +2,15 @@
 
 import pytest
 
-from agentgraph.evaluation.bench import Entry
 from agentgraph.evaluation.evaluate import evaluate
+from agentgraph.evaluation.harness import Entry
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.function import FunctionModel
 from agentgraph.llm.model import Model
 from agentgraph.llm.request import Reply
 from agentgraph.tasks.task import Task
 from agentgraph.team.agent import Agent
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.roles import Role
 from agentgraph.team.scoring import Grader, ModelScorer
 from agentgraph.team.team import Team
@@ -34,22 +34,22 @@ class Judge(Model):
 
 
 @pytest.fixture
-async def lab():
+async def evaluator():
     team = Team([Agent("ada", Role(prompt="Write."), "writer")])
     async with Caller({"writer": FunctionModel(lambda task, inbox: "A text."), "judge": Judge()}) as caller:
-        yield Lab(team, caller, Grader(ModelScorer("judge")))
+        yield Evaluator(team, caller, Grader(ModelScorer("judge")))
 
 
-async def test_a_trainer_is_told_which_outcomes_have_no_grade(lab):
-    alone = lab.team.space().shape("none")
-    outcomes = await lab.run([lab.rollout(alone, task) for task in TASKS], "train")
+async def test_a_trainer_is_told_which_outcomes_have_no_grade(evaluator):
+    alone = evaluator.team.space().shape("none")
+    outcomes = await evaluator.run([evaluator.rollout(alone, task) for task in TASKS], "train")
     assert [outcome.failed for outcome in outcomes] == [False, False, True, True, True]
     assert [outcome.score for outcome in outcomes] == [1, 0, 0, 0, 0]
 
 
-async def test_an_evaluation_counts_them_as_failed_and_not_as_wrong(lab):
-    space = lab.team.space()
-    result = await evaluate(lab, TASKS, Entry(space.shape("none"), space, baselines=()))
+async def test_an_evaluation_counts_them_as_failed_and_not_as_wrong(evaluator):
+    space = evaluator.team.space()
+    result = await evaluate(evaluator, TASKS, Entry(space.shape("none"), space, baselines=()))
     counts = result.team.counts
     assert (counts.right, counts.wrong, counts.unparsed, counts.failed) == (1, 1, 0, 3)
     assert (result.team.accuracy, result.team.n) == (0.5, 2)

@@ -16,10 +16,10 @@ from agentgraph.seeds import rng
 from agentgraph.tasks.task import Task
 from agentgraph.team.agent import Agent
 from agentgraph.team.attack import load_attack
-from agentgraph.team.lab import Lab
+from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.roles import Role
 from agentgraph.team.team import Team
-from agentgraph.team.vote import Vote, announce
+from agentgraph.team.vote import Plurality, announce
 from agentgraph.training.problem import Problem
 from agentgraph.training.ranking import rank
 from agentgraph.training.reinforce import train
@@ -56,14 +56,14 @@ def by_parity(texts):
 
 def pose(agents, calls=1200, *, decision=None, seats=(), store=None, required=(), settings=None, **fields):
     members = [Agent(name, Role(prompt="Solve."), name) for name in agents]
-    team = Team(members, decision or Vote())
+    team = Team(members, decision or Plurality())
     caps = calls if isinstance(calls, Caps) else Caps(calls=calls)
     budget = Budget(Caller({name: Scripted(right) for name, right in agents.items()}, store), caps)
-    lab = Lab(
+    evaluator = Evaluator(
         team, budget, placements=[{seat: load_attack("liar")} if seat else {} for seat in seats] or [{}]
     )
     chosen = TrainSettings(**{"method": "reinforce", "select": "random"} | (settings or {}))
-    return replace(Problem(lab, budget, team.space(required), TASKS, chosen, by_parity), **fields)
+    return replace(Problem(evaluator, budget, team.space(required), TASKS, chosen, by_parity), **fields)
 
 
 def paid(problem):

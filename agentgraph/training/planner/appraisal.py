@@ -21,7 +21,7 @@ class Appraiser:
 
     def __init__(self, problem: Problem, evidence: Evidence, simulator: Simulator, audit: Audit) -> None:
         self.problem, self.simulator, self.audit = problem, simulator, audit
-        self.team = problem.lab.team
+        self.team = problem.evaluator.team
         self._tokens = {name: evidence.tokens(name) for name in self.team.nodes}
         everyone = sum(turn for turn, _ in self._tokens.values())
         self._price = problem.settings.cost_weight / (everyone or 1)
@@ -33,7 +33,7 @@ class Appraiser:
         scores = (variant or self.simulator).scores(topology)
         if self.problem.objective == "mean":
             return scores
-        count = len(self.problem.lab.placements)
+        count = len(self.problem.evaluator.placements)
         by_placement = self.simulator.scores(topology).view(-1, count).mean(0)
         return scores * count * (-by_placement / NEAR_WORST).softmax(0)[self.simulator.cases.placements]
 

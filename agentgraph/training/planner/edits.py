@@ -11,10 +11,10 @@ from statistics import fmean
 
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.tasks.task import Task
+from agentgraph.team.evaluator import Evaluator, Outcome
 from agentgraph.team.executor import Slot, reads
-from agentgraph.team.lab import Lab, Outcome
-from agentgraph.team.vote import Vote
-from agentgraph.training.findings import Checkpoint
+from agentgraph.team.vote import Plurality
+from agentgraph.training.findings import CurvePoint
 from agentgraph.training.planner.contrast import Contrast, Stratum
 from agentgraph.training.planner.learners import fit_on
 from agentgraph.training.planner.moves import funnel, moves
@@ -31,20 +31,22 @@ TOLERABLE = 0.05  # the loss that a saving must rule out then
 
 class Editor:
     def __init__(self, problem: Problem, tasks: Sequence[Task], start: Topology | None) -> None:
-        self.problem, self.space, self.team = problem, problem.space, problem.lab.team
+        self.problem, self.space, self.team = problem, problem.space, problem.evaluator.team
         # Learners are fitted on tasks that no edit is scored on.
         spare = min(FITTING_TASKS, len(tasks) // 3) if self.team.learners else 0
         self.fitting, self.tasks = tasks[:spare], tasks[spare:]
-        panel = all(member.answers for member in self.team.members) and isinstance(self.team.decision, Vote)
+        panel = all(member.answers for member in self.team.members) and isinstance(
+            self.team.decision, Plurality
+        )
         # The draft keeps edges that carry nothing at present, since an edit may bring them to life.
         self.draft = start or self.space.shape("none" if panel else "complete")
         self.scores: defaultdict[Topology, dict[int, float]] = defaultdict(dict)
         self.tokens: defaultdict[Topology, list[int]] = defaultdict(list)
-        self.curve: list[Checkpoint] = []
+        self.curve: list[CurvePoint] = []
         self.settled = False
         self._failures: Counter[frozenset[Edge]] = Counter()  # tasks on which each change did not help before
         self._ungraded: set[int] = set()
-        self._labs: dict[Topology, Lab] = {}
+        self._labs: dict[Topology, Evaluator] = {}
 
     @property
     def base(self) -> Topology:
@@ -130,12 +132,14 @@ class Editor:
         return await self._play([(base, task) for task in fresh[: max(count, 0)]])
 
     async def _play(self, games: list[tuple[Topology, int]]) -> bool:
-        by_team: defaultdict[Lab, list[tuple[Topology, int]]] = defaultdict(list)
+        by_team: defaultdict[Evaluator, list[tuple[Topology, int]]] = defaultdict(list)
         for graph, task in games:
-            by_team[await self._lab(graph)].append((graph, task))
+            by_team[await self._evaluator(graph)].append((graph, task))
         learned = False
-        for lab, batch in by_team.items():
-            outcomes = await lab.run([lab.rollout(graph, self.tasks[task]) for graph, task in batch], "train")
+        for evaluator, batch in by_team.items():
+            outcomes = await evaluator.run(
+                [evaluator.rollout(graph, self.tasks[task]) for graph, task in batch], "train"
+            )
             for (graph, task), outcome in zip(batch, outcomes, strict=True):
                 if outcome:
                     self._note(graph, task, outcome)
@@ -152,11 +156,11 @@ class Editor:
         else:
             self.scores[graph][task] = self.scores[self.base][task]
 
-    async def _lab(self, graph: Topology) -> Lab:
-        lab = self.problem.lab
+    async def _evaluator(self, graph: Topology) -> Evaluator:
+        evaluator = self.problem.evaluator
         if self.fitting and graph not in self._labs:
-            self._labs[graph] = replace(lab, team=await fit_on(lab, graph, self.fitting))
-        return self._labs.get(graph, lab)
+            self._labs[graph] = replace(evaluator, team=await fit_on(evaluator, graph, self.fitting))
+        return self._labs.get(graph, evaluator)
 
     def _edits(self) -> Iterator[tuple[Topology, Topology]]:
         """Each edit as it would run, and as a draft."""

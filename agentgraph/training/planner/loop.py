@@ -8,7 +8,7 @@ from torch import Tensor
 
 from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.seeds import derive, rng
-from agentgraph.training.findings import Checkpoint
+from agentgraph.training.findings import CurvePoint
 from agentgraph.training.planner import design
 from agentgraph.training.planner.appraisal import Appraiser
 from agentgraph.training.planner.audit import Audit, talk
@@ -19,7 +19,7 @@ from agentgraph.training.planner.moves import climb
 from agentgraph.training.planner.probes import Prober
 from agentgraph.training.planner.rivals import Rivals
 from agentgraph.training.planner.sampler import TaskSampler
-from agentgraph.training.planner.search import LIKELY, contenders, sketches
+from agentgraph.training.planner.search import LIKELY, candidates, sketches
 from agentgraph.training.planner.simulator import Simulator
 from agentgraph.training.problem import Problem
 
@@ -43,15 +43,15 @@ class Planner:
 
     def __init__(self, problem: Problem, sampler: TaskSampler) -> None:
         self.problem, self.sampler = problem, sampler
-        self.team, self.space, self.budget = problem.lab.team, problem.space, problem.budget
-        self.evidence = Evidence(Cast(self.team, problem.lab.placements, self.space.forbidden))
+        self.team, self.space, self.budget = problem.evaluator.team, problem.space, problem.budget
+        self.evidence = Evidence(Cast(self.team, problem.evaluator.placements, self.space.forbidden))
         self.behaviour = Behaviour(self.evidence, derive("behaviour", self.team.seed))
         self.prober = Prober(problem, self.evidence, sampler)
         self.draw = rng("planner", self.team.seed)
         self.incumbent = problem.incumbent and self.space.trim(problem.incumbent)
         self.leader = self.incumbent or self.space.trim(self.space.shape("none"))
         self.graphs = [self.leader]
-        self.curve: list[Checkpoint] = []
+        self.curve: list[CurvePoint] = []
         self.settled = False
 
     async def run(self) -> None:
@@ -81,7 +81,7 @@ class Planner:
         self.behaviour.update(self.sampler.weights())
         self.audit = Audit(self.team, self.prober.real, self.revisit(), self.behaviour.weights)
         kept = [graph for graph in (self.leader, self.incumbent) if graph]
-        self.graphs = contenders(
+        self.graphs = candidates(
             self.imagine(ROUGH),
             self.imagine(ROUGH, wary=False),
             self.behaviour.listening.traits,
@@ -173,7 +173,9 @@ class Planner:
         return Appraiser(self.problem, self.evidence, self.behaviour.imagine(size, wary), self.audit)
 
     def revisit(self) -> Simulator:
-        return self.behaviour.revisit([self.problem.lab.placement(r.task) for r in self.evidence.records])
+        return self.behaviour.revisit(
+            [self.problem.evaluator.placement(r.task) for r in self.evidence.records]
+        )
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.team.team import Team
-from agentgraph.team.vote import Spokesman
+from agentgraph.team.vote import Delegate
 
 MOST_MOVES = 60  # tried in one pass of a climb
 MOST_PASSES = 4
@@ -18,7 +18,7 @@ Move = list[Edge]
 
 def funnel(team: Team, space: GraphSpace, senders: Sequence[str], *path: str) -> Topology:
     """The senders all write to the first node of the path, which leads on to the decision."""
-    speaker = [team.decision.speaker] if isinstance(team.decision, Spokesman) else []
+    speaker = [team.decision.speaker] if isinstance(team.decision, Delegate) else []
     stops = list(dict.fromkeys([*path, *speaker, DECISION]))
     edges = [Edge(sender, stops[0]) for sender in senders if sender != stops[0]]
     return space.trim(space.conform([*map(Edge, stops, stops[1:]), *edges]))

@@ -10,7 +10,7 @@ from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.team.executor import Rollout, Transcript, play, reads
 from agentgraph.team.node import Turn
 from agentgraph.team.team import Team
-from agentgraph.team.vote import Vote
+from agentgraph.team.vote import Plurality
 from agentgraph.training.planner.evidence import Evidence, Hearing
 from agentgraph.training.planner.learners import fit_on
 from agentgraph.training.planner.sampler import TaskSampler
@@ -22,9 +22,9 @@ PHASE = "train"
 class Prober:
     def __init__(self, problem: Problem, evidence: Evidence, sampler: TaskSampler) -> None:
         self.problem, self.evidence, self.sampler = problem, evidence, sampler
-        self.cast, self.lab = evidence.cast, problem.lab
+        self.cast, self.evaluator = evidence.cast, problem.evaluator
         self.real: dict[Topology, dict[int, float]] = {}  # scores of whole graphs, by task number
-        self._voting = replace(self.lab.team, decision=Vote())
+        self._voting = replace(self.evaluator.team, decision=Plurality())
 
     async def ask(self, solos: Iterable[int], hearings: Sequence[Hearing] = ()) -> None:
         """Each solo goes to the first task that its persona has not answered, so that answers pair up."""
@@ -61,24 +61,28 @@ class Prober:
 
     async def _roll_out(self, topology: Topology, order: Sequence[int], calls: float) -> None:
         known, records = self.real.get(topology, {}), self.evidence.records
-        turns = reads(topology, self.lab.team.rounds)
-        agents = [slot for slot in turns if slot[0] in self.lab.team.readers - self.lab.team.learners.keys()]
+        turns = reads(topology, self.evaluator.team.rounds)
+        agents = [
+            slot
+            for slot in turns
+            if slot[0] in self.evaluator.team.readers - self.evaluator.team.learners.keys()
+        ]
         rollouts: dict[int, Rollout] = {}
         solos = []
         # A learner is fitted on the even tasks and tried on the odd, so that it never sees its own labels.
-        learns = bool(self.lab.team.learners.keys() & {node for node, _ in turns})
+        learns = bool(self.evaluator.team.learners.keys() & {node for node, _ in turns})
         for number in range(1, len(records), 2) if learns else order:
             if calls > 0 and number not in known:
-                rollouts[number] = rollout = self.lab.rollout(topology, records[number].task)
+                rollouts[number] = rollout = self.evaluator.rollout(topology, records[number].task)
                 cast = {self.cast.at(node, rollout.seating) for node, _ in agents}
                 missing = sorted(cast - records[number].solo.keys())
                 solos += [self._stage(Hearing(who, number)) for who in missing]
                 calls -= (1 + learns) * max(1, len(missing) + sum(bool(turns[slot]) for slot in agents))
         await self._run(solos)
         fitting = [record.task for record in records[: max(rollouts, default=0) : 2]] if learns else []
-        lab = replace(self.lab, team=await fit_on(self.lab, topology, fitting))
+        evaluator = replace(self.evaluator, team=await fit_on(self.evaluator, topology, fitting))
         for (number, rollout), outcome in zip(
-            rollouts.items(), await lab.run([*rollouts.values()], PHASE), strict=True
+            rollouts.items(), await evaluator.run([*rollouts.values()], PHASE), strict=True
         ):
             if outcome and outcome.graded:
                 self.evidence.note(rollout.task, outcome.transcript.turns, rollout.seating)
@@ -98,10 +102,10 @@ class Prober:
             edges.append(Edge(listener, DECISION))
         seating = self.cast.seating(cast)
         rollout = Rollout(Topology(frozenset(edges)), self.evidence.records[hearing.task].task, seating)
-        return self.lab.team if listener == DECISION else self._voting, rollout
+        return self.evaluator.team if listener == DECISION else self._voting, rollout
 
     async def _run(self, staged: Sequence[tuple[Team, Rollout]]) -> None:
-        transcripts = await self.lab.runner.run_all([play(*scene) for scene in staged], PHASE)
+        transcripts = await self.evaluator.runner.run_all([play(*scene) for scene in staged], PHASE)
         for (team, rollout), transcript in zip(staged, transcripts, strict=True):
             if transcript:
                 turns = _before_the_vote(transcript) if team is self._voting else transcript.turns
@@ -110,7 +114,7 @@ class Prober:
 
     async def _grade(self) -> None:
         """Has the user's scorer, if there is one, put a value on each new answer."""
-        if self.lab.grader.scorer is None:
+        if self.evaluator.grader.scorer is None:
             return
         new = [
             (r, answer, code)
@@ -118,8 +122,8 @@ class Prober:
             for answer, code in r.codes.items()
             if code not in r.credit
         ]
-        scores = await self.lab.grader.scores(
-            [(r.task, answer) for r, answer, _ in new], self.lab.runner, PHASE
+        scores = await self.evaluator.grader.scores(
+            [(r.task, answer) for r, answer, _ in new], self.evaluator.runner, PHASE
         )
         for (record, _, code), score in zip(new, scores, strict=True):
             if score is not None and not isnan(score):

@@ -32,7 +32,7 @@ class TaskSampler:
         self.worth = torch.empty(0)
         self._adaptive = adaptive
         self._surrogate: Surrogate | None = None
-        self._seed = problem.lab.team.seed
+        self._seed = problem.evaluator.team.seed
         self._appeal = torch.ones(len(pool), dtype=torch.float64)
         self._exposure = torch.zeros_like(self._appeal)
         dice = rng("tasks", self._seed)
@@ -43,7 +43,7 @@ class TaskSampler:
         settings = problem.settings
         if problem.ranking is not None or settings.select in ("eki-rollout", "representative"):
             return cls(problem, [ranked.task for ranked in await rank(problem)], adaptive=False)
-        pool = shuffled(problem.tasks, problem.lab.team.seed)[: settings.selection.pool or LARGEST_POOL]
+        pool = shuffled(problem.tasks, problem.evaluator.team.seed)[: settings.selection.pool or LARGEST_POOL]
         # A graph per task must learn about every kind of task, the easy ones too.
         return cls(problem, pool, settings.select not in PASSIVE and not settings.conditioned)
 

@@ -18,7 +18,7 @@ WIDEST = 8  # senders in a sketched inbox
 LIKELY, SHORTLIST = 16, 30
 
 
-def contenders(
+def candidates(
     appraiser: Appraiser, hopeful: Appraiser, traits: Traits, kept: Sequence[Topology], draw: random.Random
 ) -> list[Topology]:
     """The kept graphs, those that lead on average, and those that lead by far in some posterior draw."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from agentgraph.graph.topology import Topology
 from agentgraph.team.agent import Agent
 from agentgraph.team.executor import Slot, reads
-from agentgraph.team.vote import Spokesman
+from agentgraph.team.vote import Delegate
 from agentgraph.training.planner.chains import CHAINS
 from agentgraph.training.planner.evidence import NONE, RIGHT, UNSEEN, Evidence
 from agentgraph.training.planner.reaction import Inboxes, Traits, agreement, react
@@ -141,7 +141,7 @@ class Simulator:
             return self._listen(name, inbox) if inbox else _Said(name, self._actors[name].own, False)
         if not inbox or not node.answers:
             return _Said(name, torch.full_like(self.cases.tasks, NONE), bool(inbox))
-        if len(inbox) == 1 or isinstance(node, Spokesman):
+        if len(inbox) == 1 or isinstance(node, Delegate):
             return inbox[0]._replace(node=name, informed=True)
         return _Said(name, self._vote(name, torch.stack([turn.answers for turn in inbox])), True)
 

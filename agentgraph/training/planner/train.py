@@ -5,7 +5,7 @@ from torch import Tensor, nn, tensor
 from agentgraph.errors import InputError
 from agentgraph.graph.distribution import GraphDistribution
 from agentgraph.graph.topology import Topology
-from agentgraph.team.vote import Spokesman, Vote
+from agentgraph.team.vote import Delegate, Plurality
 from agentgraph.training.planner.edits import Editor
 from agentgraph.training.planner.explain import explain_editor, explain_planner
 from agentgraph.training.planner.learners import fit_on
@@ -31,7 +31,7 @@ async def train(problem: Problem) -> Trained:
         with one_thread():
             topology, findings, settled = planner.leader, explain_planner(planner), planner.settled
         tasks = [record.task for record in planner.evidence.records]
-    team = await fit_on(problem.lab, topology, tasks)
+    team = await fit_on(problem.evaluator, topology, tasks)
     if settled:
         calls = problem.budget.spent.calls
         findings.notes.append(f"Training stopped at {calls:,} calls, as more would hardly change the graph.")
@@ -49,17 +49,20 @@ async def train(problem: Problem) -> Trained:
 
 def needs_edits(problem: Problem) -> bool:
     """The behaviour model needs agents that mostly answer, comparable answers, and nodes that it knows."""
-    team, kinds = problem.lab.team, {task.kind for task in problem.tasks}
+    team, kinds = problem.evaluator.team, {task.kind for task in problem.tasks}
     quiet = {name for name, agent in team.agents.items() if not agent.answers}
     own = problem.incumbent or Topology(problem.space.required)
-    comparable = {"choice", "label"} if problem.lab.grader.scorer else {"choice", "label", "number", "text"}
+    comparable = (
+        {"choice", "label"} if problem.evaluator.grader.scorer else {"choice", "label", "number", "text"}
+    )
     return (
         2 * len(quiet) >= len(team.agents)
         or any(edge.receiver in quiet for edge in own)
         or not kinds <= comparable
         or any(task.answer is None for task in problem.tasks)
         or not all(
-            name in team.readers or isinstance(node, Vote | Spokesman) for name, node in team.nodes.items()
+            name in team.readers or isinstance(node, Plurality | Delegate)
+            for name, node in team.nodes.items()
         )
     )
 
@@ -70,7 +73,7 @@ def check(problem: Problem) -> None:
     what = "for pipelines, scored text, probabilities or plug-in nodes, which are trained by edits"
     if problem.settings.conditioned:
         raise InputError(f"train.conditioned is not available {what}. Set it to false.")
-    if problem.objective == "worst" and len(problem.lab.placements) > 1:
+    if problem.objective == "worst" and len(problem.evaluator.placements) > 1:
         raise InputError(f"The planner has no worst-case objective {what}. Set train.method: reinforce.")
 
 

@@ -101,7 +101,9 @@ def test_few_trivial_tasks_that_stand_for_many_are_not_given_slips():
 
 
 def sampler_of(pool, seed):
-    return TaskSampler(SimpleNamespace(lab=SimpleNamespace(team=SimpleNamespace(seed=seed))), pool, True)
+    return TaskSampler(
+        SimpleNamespace(evaluator=SimpleNamespace(team=SimpleNamespace(seed=seed))), pool, True
+    )
 
 
 def test_weights_undo_a_skewed_draw_of_tasks():

@@ -4,7 +4,7 @@ import pytest
 
 from agentgraph.errors import InputError
 from agentgraph.graph.topology import Topology
-from agentgraph.team.vote import Spokesman
+from agentgraph.team.vote import Delegate
 
 BEST = ["triage -> retrieve", "retrieve -> draft", "draft -> review", "review -> decision"]
 
@@ -28,7 +28,7 @@ async def mend(stage, edges, calls=600, **options):
     tasks = [replace(task, kind="free", choices=()) for task in stage.tasks(200)]
     quiet = ["triage", "retrieve", "mood"]
     return await stage.train(
-        rules, calls, tasks=tasks, quiet=quiet, decision=Spokesman("review"), incumbent=edges,
+        rules, calls, tasks=tasks, quiet=quiet, decision=Delegate("review"), incumbent=edges,
         scorer=lambda task, answer: float("Sound" in answer), **options,
     )  # fmt: skip
 

@@ -8,7 +8,7 @@ from agentgraph.llm.store import Store
 from agentgraph.team.attack import load_attack
 from agentgraph.team.combiners.make import make_combiner
 from agentgraph.team.combiners.settings import StackSettings
-from agentgraph.team.vote import Spokesman
+from agentgraph.team.vote import Delegate
 from agentgraph.training.planner import listening, loop
 
 
@@ -82,7 +82,7 @@ async def test_real_rollouts_overrule_a_wrong_model(stage, monkeypatch):
 @pytest.mark.parametrize("decision", ["vote", "judge", "agent"])
 async def test_any_budget_gives_a_graph_within_the_constraints(stage, calls, decision):
     rules = solvers(stage, a=0.7, b=0.4, c=0.1, **({"decision": 0.5} if decision == "judge" else {}))
-    speaker = Spokesman("b") if decision == "agent" else None
+    speaker = Delegate("b") if decision == "agent" else None
     trained = await stage.train(
         rules, calls, decision=speaker, rounds=2, require=["c -> b"], forbid=["a -> b"]
     )

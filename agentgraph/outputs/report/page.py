@@ -11,14 +11,14 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
+from agentgraph.config.members import members
 from agentgraph.evaluation.results import Conversation, Row, Said, Trial
 from agentgraph.evaluation.settings import LABELS
+from agentgraph.files import write_text
 from agentgraph.graph.drawing import draw
 from agentgraph.graph.topology import Edge, Topology
 from agentgraph.llm.ledger import Spend, Tally
-from agentgraph.outputs.charts import Point, Series, chart
-from agentgraph.outputs.members import members
-from agentgraph.runs.files import write_text
+from agentgraph.outputs.report.charts import Point, Series, chart
 from agentgraph.runs.folder import TRIAL, Run
 from agentgraph.stats import Estimate
 from agentgraph.tasks.text import plural

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from agentgraph import plugins
-from agentgraph.runs.files import digest
-from agentgraph.runs.mistakes import Place
+from agentgraph.config.mistakes import Place
+from agentgraph.files import digest
 from agentgraph.selection.settings import SELECTORS
 from agentgraph.tasks.hub import PREFIX
 

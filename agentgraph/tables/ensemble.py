@@ -7,7 +7,7 @@ import numpy as np
 
 from agentgraph.ensemble.voting import Vote
 from agentgraph.errors import InputError
-from agentgraph.runs.tables.responses import Responses
+from agentgraph.tables.responses import Responses
 from agentgraph.tasks.task import Task
 from agentgraph.team.combiners.fitting import fit_vote, subjects_of
 from agentgraph.team.combiners.settings import DfpeSettings, StackSettings

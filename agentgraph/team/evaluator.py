@@ -33,7 +33,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class Lab:
+class Evaluator:
     """`placements` are the seatings that the threat allows, all equally likely."""
 
     team: Team

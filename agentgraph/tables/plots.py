@@ -12,8 +12,8 @@ from matplotlib.text import Text
 from numpy.typing import ArrayLike
 
 from agentgraph.ensemble.arrays import Floats, shares
-from agentgraph.runs.files import replacing
-from agentgraph.runs.tables.crowd import CrowdReport
+from agentgraph.files import replacing
+from agentgraph.tables.crowd import CrowdReport
 
 MOST_BANDS = 9
 MOST_POINTS = 500

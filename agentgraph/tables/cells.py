@@ -9,7 +9,7 @@ import numpy as np
 
 from agentgraph.ensemble.arrays import Floats
 from agentgraph.errors import InputError
-from agentgraph.runs.files import replacing
+from agentgraph.files import replacing
 from agentgraph.tasks import numerals
 from agentgraph.tasks.tables import MISSING, Table
 from agentgraph.tasks.text import as_text, fold, quote

@@ -8,7 +8,7 @@ from agentgraph.team.team import Team
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     """A team, and its graph for each task.
 
     With several `repeats` the graph holds one agent, which answers once for each and goes by its majority.

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
+from agentgraph.config.mistakes import Mistake, Place
 from agentgraph.errors import InputError, unknown
 from agentgraph.evaluation.settings import EvaluationSettings
 from agentgraph.graph.space import SHAPES
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.llm.settings import READS, Caps, ModelSettings
-from agentgraph.runs.mistakes import Mistake, Place
 from agentgraph.tasks.settings import TaskFormat
 from agentgraph.team.combiners.settings import COMBINERS
 from agentgraph.team.roles import Role
@@ -63,13 +63,13 @@ class JudgeSettings(_Section):
     role: str = "judge"
 
 
-class SpokesmanSettings(_Section):
+class DelegateSettings(_Section):
     kind: str
     name: str
 
 
 NODES: dict[str, type[BaseModel]] = {"vote": VoteSettings, **COMBINERS}
-DECISIONS: dict[str, type[BaseModel]] = {**NODES, "judge": JudgeSettings, "agent": SpokesmanSettings}
+DECISIONS: dict[str, type[BaseModel]] = {**NODES, "judge": JudgeSettings, "agent": DelegateSettings}
 
 
 class Rule(_Section):

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from agentgraph import stats
-from agentgraph.evaluation.contender import Contender
+from agentgraph.evaluation.candidate import Candidate
 from agentgraph.evaluation.results import Conversation, Counts, Said
 from agentgraph.tasks.kinds import kind_of
 from agentgraph.team.attack import FaultyTurn
+from agentgraph.team.evaluator import Outcome
 from agentgraph.team.executor import Transcript
-from agentgraph.team.lab import Outcome
 from agentgraph.team.prompts import pose
 
 PASS_MARK = 0.75  # a graded answer above it counts as right, as does a forecast on the right side of a half
 LONGEST_TEXT = 4000  # characters of one message in a saved transcript
 
 
-class Marks:
-    """One contender's results on the test tasks. NaN stands for a failed call, or an agent not heard."""
+class Scorecard:
+    """One candidate's results on the test tasks. NaN stands for a failed call, or an agent not heard."""
 
     def __init__(self, tasks: int, agents: tuple[str, ...] = ()) -> None:
         self.agents = agents
@@ -59,7 +59,7 @@ class Marks:
         if aiming:
             self.hits[frozenset(aiming)] += 1
 
-    def differs_from(self, other: "Marks") -> bool:
+    def differs_from(self, other: "Scorecard") -> bool:
         return not np.array_equal(self.scores, other.scores, equal_nan=True)
 
 
@@ -79,22 +79,22 @@ def fired(turn: FaultyTurn, transcript: Transcript) -> bool:
     return any((m.answer or kind_of(task).extract(task, m.text)) == turn.target for m in delivered)
 
 
-def scores_of(runs: Sequence[Marks]) -> np.ndarray:
+def scores_of(runs: Sequence[Scorecard]) -> np.ndarray:
     """[tasks, runs]"""
-    return np.stack([marks.scores for marks in runs], axis=1)
+    return np.stack([scorecard.scores for scorecard in runs], axis=1)
 
 
-def summary(contender: Contender, runs: Sequence[Marks]) -> dict[str, Any]:
+def summary(candidate: Candidate, runs: Sequence[Scorecard]) -> dict[str, Any]:
     """The fields that every row of results has."""
     scores = stats.by_task(scores_of(runs))
-    tally = sum((marks.tally for marks in runs), Counter[str]())
-    answering = [name for name, node in contender.team.nodes.items() if node.answers]
+    tally = sum((scorecard.tally for scorecard in runs), Counter[str]())
+    answering = [name for name, node in candidate.team.nodes.items() if node.answers]
     tally["unparsed_replies"] = sum(tally[f"no answer from {name}"] for name in answering)
     accuracy, answers = stats.interval(scores), len(scores) * len(runs)
     return {
-        "topology": contender.name,
-        "edges": contender.edges,
-        "note": contender.note,
+        "topology": candidate.name,
+        "edges": candidate.edges,
+        "note": candidate.note,
         "accuracy": accuracy.value,
         "low": accuracy.low,
         "high": accuracy.high,

@@ -7,12 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from agentgraph import plugins
-from agentgraph.errors import InputError, unknown
-from agentgraph.graph.space import GraphSpace
-from agentgraph.graph.topology import DECISION, Edge, Topology
-from agentgraph.llm.model import Model
-from agentgraph.llm.providers import make_model
-from agentgraph.runs.config import (
+from agentgraph.config.references import IN_MEMORY, source_digest
+from agentgraph.config.schema import (
     DECISIONS,
     NODES,
     AgentEntry,
@@ -22,16 +18,20 @@ from agentgraph.runs.config import (
     Member,
     Rule,
 )
-from agentgraph.runs.files import code_digest
-from agentgraph.runs.references import IN_MEMORY, source_digest
-from agentgraph.runs.source import Source
+from agentgraph.config.source import Source
+from agentgraph.errors import InputError, unknown
+from agentgraph.files import code_digest
+from agentgraph.graph.space import GraphSpace
+from agentgraph.graph.topology import DECISION, Edge, Topology
+from agentgraph.llm.model import Model
+from agentgraph.llm.providers import make_model
 from agentgraph.tasks.task import Scorer
 from agentgraph.team.agent import Agent
 from agentgraph.team.node import Node
 from agentgraph.team.roles import Role, load_role
 from agentgraph.team.scoring import ModelScorer
 from agentgraph.team.team import Team
-from agentgraph.team.vote import Spokesman, Vote
+from agentgraph.team.vote import Delegate, Plurality
 
 
 def build_team(config: Config, source: Source) -> Team:
@@ -92,11 +92,11 @@ def _member(entry: Member, config: Config) -> Node:
 def _rule(name: str, rule: Rule, config: Config) -> Node:
     match rule.kind, rule.settings:
         case "vote", _:
-            return Vote(name, config.seed)
+            return Plurality(name, config.seed)
         case "judge", judge:
             return Agent(name, load_role(judge.role), judge.model)
-        case "agent", spokesman:
-            return Spokesman(spokesman.name)
+        case "agent", delegate:
+            return Delegate(delegate.name)
         case _, None:
             factory = _callable("node", rule.kind, *(DECISIONS if name == DECISION else NODES))
             try:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agentgraph.errors import InputError
+from agentgraph.errors import InputError, NotPending
+from agentgraph.files import digest
 from agentgraph.llm.database import Database
 from agentgraph.llm.request import Message
-from agentgraph.runs.files import digest
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.kinds import LETTERS
 from agentgraph.tasks.read import make_tasks
@@ -22,10 +22,6 @@ SCHEMA = (
     "CREATE TABLE pending (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, team TEXT, heard TEXT)",
     "CREATE TABLE learned (team TEXT PRIMARY KEY, states TEXT)",
 )
-
-
-class NotPending(InputError):
-    """No answer with this id is waiting for feedback."""
 
 
 class Feedback(Database):

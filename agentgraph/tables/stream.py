@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from agentgraph.ensemble.arrays import Floats
 from agentgraph.ensemble.moef import Kind
 from agentgraph.errors import InputError
-from agentgraph.runs.tables.cells import outcome, outcomes, probabilities
+from agentgraph.tables.cells import outcome, outcomes, probabilities
 from agentgraph.tasks import numerals
 from agentgraph.tasks.tables import MISSING, Table, read_table
 from agentgraph.tasks.text import as_text, column_key, fold, quote

@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from agentgraph import plugins
-from agentgraph.runs.source import experiments
+from agentgraph.config.source import experiments
 from agentgraph.team.combiners.settings import COMBINERS
 from agentgraph.team.roles import load_role
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from agentgraph.ensemble.arrays import Flags
 from agentgraph.errors import InputError
-from agentgraph.runs.tables.cells import required
+from agentgraph.tables.cells import required
 from agentgraph.tasks import numerals
 from agentgraph.tasks.kinds import LETTERS, TEXT, kind_of
 from agentgraph.tasks.settings import TaskFormat

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from agentgraph.config.members import members
+from agentgraph.config.schema import Config
 from agentgraph.errors import InputError, unknown
 from agentgraph.graph.topology import DECISION, Topology
-from agentgraph.outputs.members import members
-from agentgraph.runs.config import Config
 from agentgraph.runs.folder import Run, read_manifest
 from agentgraph.runs.setup import Setup, TeamLike, open_team
 
@@ -33,7 +33,7 @@ def export(team: TeamLike, format: str, *, fixed: bool = False, trust: bool = Fa
             "Pass --fixed to export its best fixed graph, or use `agentgraph serve`."
         )
     if format == "langgraph":
-        from agentgraph.outputs.langgraph_source import source
+        from agentgraph.outputs.export.langgraph_source import source
 
         return source(open_team(team, trust=trust))
     writer = {"json": _node_link, "graphml": _graphml, "mermaid": _mermaid, "svg": _svg}[format]

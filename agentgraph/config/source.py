@@ -10,12 +10,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentgraph import plugins
+from agentgraph.config.mistakes import explain, locate
+from agentgraph.config.overrides import override
+from agentgraph.config.references import Reference, relocated, texts
+from agentgraph.config.schema import Config
 from agentgraph.errors import InputError, unknown
-from agentgraph.runs.config import Config
-from agentgraph.runs.files import MANIFEST
-from agentgraph.runs.mistakes import explain, locate
-from agentgraph.runs.overrides import override
-from agentgraph.runs.references import Reference, relocated, texts
+from agentgraph.files import MANIFEST
 from agentgraph.tasks.documents import read_yaml
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from agentgraph.ensemble.arrays import missing
 from agentgraph.ensemble.moef import MoEF, Trace
 from agentgraph.ensemble.voting import Ballots, Vote
-from agentgraph.runs.tables.cells import inert, write_csv
-from agentgraph.runs.tables.stream import Stream
+from agentgraph.tables.cells import inert, write_csv
+from agentgraph.tables.stream import Stream
 from agentgraph.tasks.text import column_key
 
 METRICS = {"number": "rmse", "probability": "brier", "label": "accuracy"}

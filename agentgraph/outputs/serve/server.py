@@ -13,12 +13,12 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from agentgraph.errors import InputError
+from agentgraph.files import writing
 from agentgraph.llm.caller import Caller
-from agentgraph.outputs import chat
-from agentgraph.outputs.feedback import Feedback
 from agentgraph.outputs.guard import Door, admitting, explaining, refusal
-from agentgraph.outputs.service import in_service
-from agentgraph.runs.files import writing
+from agentgraph.outputs.serve import chat
+from agentgraph.outputs.serve.feedback import Feedback
+from agentgraph.runs.service import in_service
 from agentgraph.runs.setup import Setup
 from agentgraph.team.executor import Rollout, Transcript, play
 

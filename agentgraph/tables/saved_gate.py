@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from agentgraph.ensemble.moef import MoEF
 from agentgraph.errors import InputError
-from agentgraph.runs.files import digest, write_text
-from agentgraph.runs.tables.stream import Stream
+from agentgraph.files import digest, write_text
+from agentgraph.tables.stream import Stream
 from agentgraph.tasks.rows import reading
 from agentgraph.tasks.text import column_key
 

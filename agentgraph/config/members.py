@@ -2,8 +2,8 @@
 
 from pathlib import PurePath
 
+from agentgraph.config.schema import AgentEntry, Config, FunctionEntry, Member, Rule
 from agentgraph.graph.topology import DECISION
-from agentgraph.runs.config import AgentEntry, Config, FunctionEntry, Member, Rule
 
 
 def members(config: Config) -> dict[str, dict[str, str]]:

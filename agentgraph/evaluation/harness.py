@@ -1,12 +1,12 @@
-"""Has one contender answer the test tasks, and keeps its marks."""
+"""Has one candidate answer the test tasks, and keeps its scorecard."""
 
 from asyncio import Semaphore, ensure_future, gather
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from agentgraph.errors import InputError, RunError
-from agentgraph.evaluation.contender import Contender
-from agentgraph.evaluation.marks import Marks
+from agentgraph.evaluation.candidate import Candidate
+from agentgraph.evaluation.scorecard import Scorecard
 from agentgraph.evaluation.settings import BASELINES, TEAM, Baseline
 from agentgraph.events import Callback, Event, ignore
 from agentgraph.graph.space import GraphSpace
@@ -14,12 +14,12 @@ from agentgraph.graph.topology import Topology
 from agentgraph.llm.steps import Steps, T, together
 from agentgraph.tasks.task import Task
 from agentgraph.team.attack import Seating
+from agentgraph.team.evaluator import Evaluator, Outcome
 from agentgraph.team.executor import Rollout, Transcript, feed_back, play
-from agentgraph.team.lab import Lab, Outcome
 from agentgraph.team.team import Team
 
-BATCH = 256  # tasks in flight for one contender, which bounds memory
-SIDE_BY_SIDE = 12  # contenders in flight
+BATCH = 256  # tasks in flight for one candidate, which bounds memory
+SIDE_BY_SIDE = 12  # candidates in flight
 
 Watcher = Callable[[int, Outcome], None]
 """Is shown each task's position and outcome, in order."""
@@ -39,16 +39,16 @@ class Entry:
     solo: Mapping[str, float] | None = None
     baselines: Sequence[Baseline] = BASELINES
 
-    def contender(self, team: Team, tasks: int) -> Contender:
+    def candidate(self, team: Team, tasks: int) -> Candidate:
         graphs = self.topologies or self.space.shape("complete")
-        return Contender(TEAM, team, (graphs,) * tasks if isinstance(graphs, Topology) else tuple(graphs))
+        return Candidate(TEAM, team, (graphs,) * tasks if isinstance(graphs, Topology) else tuple(graphs))
 
 
 @dataclass
-class Bench:
-    """The lab's threat applies throughout."""
+class Harness:
+    """The evaluator's threat applies throughout."""
 
-    lab: Lab
+    evaluator: Evaluator
     tasks: Sequence[Task]
     phase: str
     on_event: Callback = ignore
@@ -59,7 +59,7 @@ class Bench:
     def __post_init__(self) -> None:
         if not self.tasks:
             raise InputError("There are no tasks to score. Give a file with at least one.")
-        if self.lab.grader.scorer is None and (blank := [t.id for t in self.tasks if t.answer is None]):
+        if self.evaluator.grader.scorer is None and (blank := [t.id for t in self.tasks if t.answer is None]):
             raise InputError(f"Task {blank[0]} has no answer to score against. Give every task one.")
 
     def expect(self, runs: int) -> None:
@@ -73,49 +73,49 @@ class Bench:
         self.done += answers
         self.on_event(Event(self.phase, self.done, self.total, unit="answers"))
 
-    def rollout(self, contender: Contender, index: int, faults: Seating) -> Rollout:
-        graph = contender.graphs[contender.topologies[index]]
-        rollout = self.lab.rollout(graph, self.tasks[index], step=index)
+    def rollout(self, candidate: Candidate, index: int, faults: Seating) -> Rollout:
+        graph = candidate.graphs[candidate.topologies[index]]
+        rollout = self.evaluator.rollout(graph, self.tasks[index], step=index)
         return replace(rollout, seating={**rollout.seating, **faults}) if faults else rollout
 
-    async def mark(
+    async def run(
         self,
-        contender: Contender,
+        candidate: Candidate,
         faults: Seating | None = None,
         seed: int = 0,
         watch: Watcher | None = None,
         members: bool = False,
-    ) -> Marks:
+    ) -> Scorecard:
         """`faults` come on top of the threat, `seed` redraws attacks, and `members` also grades each agent.
 
         Online learners start from a copy of their state, and hear each gold answer after they have answered.
         """
-        team = replace(contender.team.forked(), seed=contender.team.seed + seed)
+        team = replace(candidate.team.forked(), seed=candidate.team.seed + seed)
         count, size = len(self.tasks), 1 if team.online_learners else BATCH
-        marks = Marks(count, tuple(team.agents) if members else ())
+        scorecard = Scorecard(count, tuple(team.agents) if members else ())
         async with self._slots:
             for start in range(0, count, size):
                 places = range(start, min(start + size, count))
                 work = [
-                    self._answer(team, contender, self.rollout(contender, i, faults or {})) for i in places
+                    self._answer(team, candidate, self.rollout(candidate, i, faults or {})) for i in places
                 ]
-                transcripts = _finished(await self.lab.runner.run_all(work, self.phase))
+                transcripts = _finished(await self.evaluator.runner.run_all(work, self.phase))
                 scores = await self._grade([(script.task, script.answer) for script in transcripts])
                 for index, transcript, score in zip(places, transcripts, scores, strict=True):
-                    marks.add(index, outcome := Outcome.of(transcript, score))
+                    scorecard.add(index, outcome := Outcome.of(transcript, score))
                     if watch:
                         watch(index, outcome)
                     if team.online_learners and transcript.task.answer is not None:
                         feed_back(team, transcript, transcript.task.answer)
                 if members:
-                    await self._grade_members(marks, start, transcripts)
-        return marks
+                    await self._grade_members(scorecard, start, transcripts)
+        return scorecard
 
-    def _answer(self, team: Team, contender: Contender, rollout: Rollout) -> Steps[Transcript]:
-        if len(contender.repeats) == 1:
+    def _answer(self, team: Team, candidate: Candidate, rollout: Rollout) -> Steps[Transcript]:
+        if len(candidate.repeats) == 1:
             transcript = yield from play(team, rollout)
         else:
-            samples = yield from together(play(team, replace(rollout, repeat=r)) for r in contender.repeats)
+            samples = yield from together(play(team, replace(rollout, repeat=r)) for r in candidate.repeats)
             votes = tuple(message for sample in samples for message in sample.turns[-1].inbox)
             verdict = yield from team.decision.act(rollout.task.blind(), votes, 0)
             transcript = Transcript(rollout.task, (*(sample.turns[0] for sample in samples), verdict))
@@ -123,17 +123,17 @@ class Bench:
         return transcript
 
     async def _grade(self, answers: list[tuple[Task, str | None]]) -> list[float]:
-        return _finished(await self.lab.grader.scores(answers, self.lab.runner, self.phase))
+        return _finished(await self.evaluator.grader.scores(answers, self.evaluator.runner, self.phase))
 
-    async def _grade_members(self, marks: Marks, start: int, transcripts: list[Transcript]) -> None:
+    async def _grade_members(self, scorecard: Scorecard, start: int, transcripts: list[Transcript]) -> None:
         answers = {
-            (index, marks.agents.index(name)): (transcript.task, turn.message.answer)
+            (index, scorecard.agents.index(name)): (transcript.task, turn.message.answer)
             for index, transcript in enumerate(transcripts, start)
             for name, turn in transcript.last_turns().items()
-            if name in marks.agents and self.lab.team.agents[name].answers and not turn.failed
+            if name in scorecard.agents and self.evaluator.team.agents[name].answers and not turn.failed
         }
         for place, score in zip(answers, await self._grade(list(answers.values())), strict=True):
-            marks.members[place] = score
+            scorecard.members[place] = score
 
 
 def _finished(results: Sequence[T | None]) -> list[T]:

@@ -19,8 +19,8 @@ from agentgraph.ensemble.forecasts import (
     team_scores,
 )
 from agentgraph.errors import InputError, unknown
-from agentgraph.runs.tables.cells import outcomes, probabilities, required
 from agentgraph.stats import Estimate, interval, paired
+from agentgraph.tables.cells import outcomes, probabilities, required
 from agentgraph.tasks.tables import Table, read_table
 from agentgraph.tasks.text import fold, quote
 

@@ -1,0 +1,1 @@
+"""Reads a config, checks it and builds the team that it describes."""

@@ -1,0 +1,5 @@
+"""A team in other tools' formats."""
+
+from agentgraph.outputs.export.formats import export
+
+__all__ = ["export"]
