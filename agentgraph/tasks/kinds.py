@@ -3,7 +3,8 @@
 import random
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
 
@@ -24,7 +25,7 @@ _WITHDRAWAL = re.compile(r"\W{0,3}(?:none|unknown|unclear|undetermined)\b", re.I
 
 
 class Kind(ABC):
-    """Answers are canonical strings, so that two replies agree exactly when their answers are equal."""
+    """Free-form answers keep their spelling, so compare them with `key`, `same` or `unify`, not `==`."""
 
     _CUES = replies.ANSWER
 
@@ -50,8 +51,27 @@ class Kind(ABC):
         """A sentence that commits to the answer."""
         return f"The answer is {answer}."
 
+    def key(self, task: Task, answer: str) -> str:
+        """Equal for spellings of one answer. It is cheap, so it leaves algebra to `same`."""
+        return answer
+
+    def same(self, task: Task, first: str | None, second: str | None) -> bool:
+        """Whether two answers are one vote. Two abstentions are the same."""
+        if first == second or first is None or second is None:
+            return first == second
+        return self.key(task, first) == self.key(task, second)
+
+    def unify(self, task: Task, answers: Sequence[str | None]) -> list[str | None]:
+        """The answers, each in the commonest spelling of those that are the `same`, ready to be counted."""
+        counts = Counter(answer for answer in answers if answer is not None)
+        usual: dict[str | None, str] = {}
+        for answer in sorted(counts, key=lambda answer: (-counts[answer], answer)):
+            known = dict.fromkeys(usual.values())
+            usual[answer] = next((other for other in known if self.same(task, other, answer)), answer)
+        return list(map(usual.get, answers))
+
     def score(self, task: Task, answer: str | None) -> float:
-        return float(answer == _gold(task))
+        return float(self.same(task, _gold(task), answer))
 
     def wrong(self, task: Task, rng: random.Random) -> str:
         """A plausible wrong answer."""
@@ -235,6 +255,9 @@ class Text(Kind):
 
     def instruction(self, task: Task) -> str:
         return 'End with "The answer is X", where X is a few words at most.'
+
+    def key(self, task: Task, answer: str) -> str:
+        return self.canonical(answer)
 
     def canonical(self, text: str) -> str:
         """Without case, a leading article, or brackets and punctuation around it."""

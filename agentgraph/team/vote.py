@@ -13,9 +13,14 @@ from agentgraph.tasks.task import Task
 from agentgraph.team.node import Turn
 
 
-def leaders(inbox: Inbox) -> list[str]:
+def ballots(task: Task, inbox: Inbox) -> list[str | None]:
+    """Each message's answer, with one spelling for all that are the same vote."""
+    return kind_of(task).unify(task, [message.answer for message in inbox])
+
+
+def leaders(task: Task, inbox: Inbox) -> list[str]:
     """The answers with the most votes."""
-    tally = Counter(message.answer for message in inbox if message.answer is not None)
+    tally = Counter(answer for answer in ballots(task, inbox) if answer is not None)
     most = max(tally.values(), default=0)
     return [answer for answer, votes in tally.items() if votes == most]
 
@@ -24,7 +29,9 @@ def break_tie(answers: list[str], task: Task, seed: int) -> str | None:
     """By seed and question, so that neither a seat nor an option's place is favoured."""
     if len(answers) < 2:
         return next(iter(answers), None)
-    return min(answers, key=lambda answer: derive("tie", seed, task.question, answer))
+    return min(
+        answers, key=lambda answer: derive("tie", seed, task.question, kind_of(task).key(task, answer))
+    )
 
 
 def announce(name: str, role: str, task: Task, inbox: Inbox, answer: str | None) -> Turn:
@@ -42,7 +49,7 @@ class Plurality:
     answers = True
 
     def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
-        answer = break_tie(leaders(inbox), task, self.seed)
+        answer = break_tie(leaders(task, inbox), task, self.seed)
         if task.kind == "probability" and answer is not None:
             answer = f"{fmean(float(m.answer) for m in inbox if m.answer is not None):.6g}"
         return done(announce(self.name, "vote", task, inbox, answer))

@@ -12,19 +12,20 @@ from agentgraph.llm.request import Inbox
 from agentgraph.tasks.kinds import kind_of
 from agentgraph.tasks.task import Task
 from agentgraph.team.node import Example
+from agentgraph.team.vote import ballots
 
 
-def answers_by_sender(inbox: Inbox) -> dict[str, str | None]:
-    return {message.sender: message.answer for message in inbox}
+def answers_by_sender(task: Task, inbox: Inbox) -> dict[str, str | None]:
+    return {message.sender: answer for message, answer in zip(inbox, ballots(task, inbox), strict=True)}
 
 
 def marked(task: Task, inbox: Inbox) -> dict[str, str | None]:
     """The senders' answers, with every spelling that scores as right replaced by the gold answer."""
     if task.kind in ("free", "probability"):
-        return answers_by_sender(inbox)
+        return answers_by_sender(task, inbox)
     return {
         sender: task.answer if answer is not None and kind_of(task).score(task, answer) == 1 else answer
-        for sender, answer in answers_by_sender(inbox).items()
+        for sender, answer in answers_by_sender(task, inbox).items()
     }
 
 

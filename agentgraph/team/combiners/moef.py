@@ -31,7 +31,9 @@ class MoefNode:
         self._history: deque[list[float]] = deque(maxlen=HISTORY)
 
     def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
-        said = {sender: answer for sender, answer in answers_by_sender(inbox).items() if answer is not None}
+        said = {
+            sender: answer for sender, answer in answers_by_sender(task, inbox).items() if answer is not None
+        }
         weights = self._weights([message.sender for message in inbox])
         used = [weights[sender] for sender in said]
         if self._kind(task) == "label":
@@ -50,7 +52,7 @@ class MoefNode:
         if task.answer is None or not inbox:
             return
         voting = self._kind(task) == "label"
-        said = marked(task, inbox) if voting else answers_by_sender(inbox)
+        said = marked(task, inbox) if voting else answers_by_sender(task, inbox)
         senders = [*self.weights, *sorted(said.keys() - self.weights.keys())]
         if self._gate is None:
             chosen = self.settings.model_dump(include={"loss", "variant", "sharpness", "alpha"})

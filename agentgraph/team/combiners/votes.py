@@ -14,7 +14,7 @@ from agentgraph.team.combiners.fitting import fit_vote, subjects_of
 from agentgraph.team.combiners.heard import Heard, weights_of
 from agentgraph.team.combiners.settings import DfpeSettings, StackSettings
 from agentgraph.team.node import Example, Turn
-from agentgraph.team.vote import announce, break_tie
+from agentgraph.team.vote import announce, ballots, break_tie
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class VoteNode:
 
     def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
         weights = self._weights(task, [message.sender for message in inbox])
-        answer = break_tie(heaviest([message.answer for message in inbox], weights), task, self.seed)
+        answer = break_tie(heaviest(ballots(task, inbox), weights), task, self.seed)
         return done(announce(self.name, self.settings.kind, task, inbox, answer))
 
     def listens_to(self, task: Task, senders: Sequence[str]) -> Sequence[str]:
