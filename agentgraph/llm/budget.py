@@ -23,6 +23,7 @@ class Budget:
 
     Work advances in waves, and each wave is admitted in the order given and settled in that order.
     So nothing here depends on which reply arrives first, on retries, or on the store.
+    A function that raises fails only its own call, since training tries inboxes that are new to it.
     """
 
     def __init__(self, caller: Caller, caps: Caps, on_event: Callback = ignore) -> None:
@@ -106,7 +107,7 @@ class Budget:
         landed, total = count(self.spent.calls + 1), max(self.calls_total, self.spent.calls + len(wave))
         asked = [(key, request) for key, (request, _) in wave.items()]
         replies = await self.caller.answer(
-            asked, phase, lambda: self.on_event(Event(phase, next(landed), total))
+            asked, phase, lambda: self.on_event(Event(phase, next(landed), total)), tolerate_errors=True
         )
         for (key, (request, worst)), reply in zip(wave.items(), replies, strict=True):
             model = self.caller.models[request.model]

@@ -3,17 +3,18 @@
 import asyncio
 import os
 import random
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
 
 from agentgraph.errors import AgentGraphError, LimitReached, RunError, unknown
 from agentgraph.llm.journal import Journal
-from agentgraph.llm.ledger import Spend, Tally, check_enforceable, usage, worst_case
+from agentgraph.llm.ledger import Spend, Tally, check_enforceable, priced, usage, worst_case
 from agentgraph.llm.limit import Limit
-from agentgraph.llm.model import Model, Transient, call_key
+from agentgraph.llm.model import FunctionError, Model, Transient, call_key
 from agentgraph.llm.request import Reply, Request
 from agentgraph.llm.settings import Caps
 from agentgraph.llm.steps import Steps, T
@@ -27,18 +28,27 @@ GRACE = 2.0  # seconds that calls in flight get to land after an error or Ctrl-C
 class _Call:
     """A call under way, shared by all who ask for it. Once sent, it lands even if they all leave."""
 
+    tolerant: bool
     task: asyncio.Task[Reply] = field(init=False)
     waiters: int = 0
     sent: bool = False
 
 
 class Caller:
-    """Drives `Steps`. Use it in `async with`, which closes the models but not the store."""
+    """Drives `Steps`. Use it in `async with`, which closes the models but not the store.
+
+    A function that raises stops the work, unless `tolerate_errors` is on: then only its own call fails,
+    with `failure="error"`. That is for work that gives functions inboxes which they were not written for.
+    """
 
     def __init__(
-        self, models: Mapping[str, Model], store: Store | None = None, limit: Caps | None = None
+        self,
+        models: Mapping[str, Model],
+        store: Store | None = None,
+        limit: Caps | None = None,
+        tolerate_errors: bool = False,
     ) -> None:
-        self.models = models
+        self.models, self.tolerate_errors = models, tolerate_errors
         self.store = Store() if store is None else store
         self.limit = Limit(limit or Caps())
         check_enforceable(self.limit.caps, models, "limit")
@@ -140,20 +150,29 @@ class Caller:
             raise unknown("model", request.model, self.models)
         return call_key(model, request) if model.reuse else os.urandom(16)
 
+    def _recall(self, key: bytes, request: Request) -> Reply | None:
+        reply = self._journal.recall(key)
+        return reply and priced(reply, self.models[request.model], request)
+
     def _recall_all(self, requests: list[Request], phase: str) -> list[Reply] | None:
         replies = []
         for request in requests:
-            if (reply := self._journal.recall(self.key(request))) is None:
+            if (reply := self._recall(self.key(request), request)) is None:
                 return None
             replies.append(reply)
         self._journal.unsaved[phase].reused += len(replies)
         return replies
 
     async def answer(
-        self, asked: Sequence[tuple[bytes, Request]], phase: str, on_reply: Callable[[], None] | None = None
+        self,
+        asked: Sequence[tuple[bytes, Request]],
+        phase: str,
+        on_reply: Callable[[], None] | None = None,
+        tolerate_errors: bool = False,
     ) -> list[Reply]:
         """Replies to requests, each given with its key. `on_reply` hears of each new one as it lands."""
-        found = [self._journal.recall(key) or self._share(key, request, phase) for key, request in asked]
+        tolerant = tolerate_errors or self.tolerate_errors
+        found = [self._recall(*call) or self._share(*call, phase, tolerant) for call in asked]
         calls = [(key, call) for (key, _), call in zip(asked, found, strict=True) if isinstance(call, _Call)]
         self._journal.unsaved[phase].reused += len(found) - len(calls)
         for _, call in calls:
@@ -173,11 +192,11 @@ class Caller:
                     self._calls.pop(key, None)
         return [item.task.result() if isinstance(item, _Call) else item for item in found]
 
-    def _share(self, key: bytes, request: Request, phase: str) -> _Call:
+    def _share(self, key: bytes, request: Request, phase: str, tolerant: bool) -> _Call:
         if call := self._calls.get(key):
             self._journal.unsaved[phase].reused += 1
             return call
-        call = self._calls[key] = _Call()
+        call = self._calls[key] = _Call(tolerant)
         call.task = asyncio.create_task(self._persist(call, key, request, phase))
         call.task.add_done_callback(_drop)
         return call
@@ -210,7 +229,7 @@ class Caller:
         try:
             self._journal.begin(phase)
             call.sent = True
-            reply = await model.complete(request)
+            reply = await _timed(model, request, call.tolerant)
             cost = usage(reply, worst).at(model)
         except Transient as fault:
             cost = reserved if fault.billed else Spend(calls=1)
@@ -223,7 +242,19 @@ class Caller:
             call.sent = False
             self.limit.settle(reserved, cost)
         self._journal.unsaved[phase] += Tally.of(reply, model)
-        return self._journal.keep(key if model.reuse else None, reply)
+        return priced(self._journal.keep(key if model.reuse else None, reply), model, request)
+
+
+async def _timed(model: Model, request: Request, tolerant: bool) -> Reply:
+    """A model with a queue of its own reports its seconds itself."""
+    start = time.perf_counter()
+    try:
+        reply = await model.complete(request)
+    except FunctionError as error:
+        if not tolerant:
+            raise
+        reply = Reply("", 0, 0, failure="error", error=str(error))
+    return reply if reply.seconds else replace(reply, seconds=time.perf_counter() - start)
 
 
 async def _next_result(window: deque[asyncio.Future[T]], failure: asyncio.Future[T]) -> T:

@@ -2,44 +2,59 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from agentgraph.errors import AgentGraphError, InputError, RunError
 
 APPLICATION = 0x41475248  # marks the file as ours
-ANYTHING = "SELECT 1 FROM sqlite_master LIMIT 1"
+STAMP = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
 
 
 class Database:
-    """With no path it is private and temporary: in memory while small, then in an unlinked file."""
+    """With no path it is private and temporary: in memory while small, then in an unlinked file.
 
-    def __init__(self, path: Path | None, what: str, version: int, schema: Sequence[str]) -> None:
+    `formats` holds the statements that make format 1, then those that turn it into format 2, and so on.
+    """
+
+    def __init__(self, path: Path | None, what: str, formats: Sequence[Sequence[str]]) -> None:
         self._name = f"The {what} {path}" if path else f"The temporary {what}"
         try:
             if path:
                 path.parent.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(path or "", timeout=60, isolation_level=None, check_same_thread=False)
-            self._prepare(version, schema)
+            with ExitStack() as unless_ready:
+                unless_ready.callback(self.close)
+                self._prepare(formats)
+                unless_ready.pop_all()
         except (sqlite3.Error, OSError) as error:
             raise self._explain(error) from error
 
-    def _prepare(self, version: int, schema: Sequence[str]) -> None:
-        if not self.one(ANYTHING):
-            with self.transaction() as db:
-                if not self.one(ANYTHING):  # another process may have been quicker
-                    for statement in schema:
+    def _prepare(self, formats: Sequence[Sequence[str]]) -> None:
+        if (found := self._format(len(formats))) < len(formats):
+            try:
+                with self.transaction() as db:
+                    # Asked again, as another process may have been quicker.
+                    for statement in chain(*formats[self._format(len(formats)) :]):
                         db.execute(statement)
                     db.execute(f"PRAGMA application_id = {APPLICATION}")
-                    db.execute(f"PRAGMA user_version = {version}")
-        if self.one("SELECT * FROM pragma_application_id, pragma_user_version") != (APPLICATION, version):
-            self.close()
-            raise InputError(f"{self._name} was not written by this version of agentgraph. Use another file.")
+                    db.execute(f"PRAGMA user_version = {len(formats)}")
+            except RunError:
+                if not found:  # an older file that cannot be written can still be read
+                    raise
         # SQLite does not wait for its lock when it changes the journal. Whoever holds it tries next.
         with suppress(sqlite3.OperationalError):
             self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = NORMAL")
+
+    def _format(self, newest: int) -> int:
+        """0 for an empty file."""
+        application, version, tables = self.one(STAMP)
+        if tables and (application != APPLICATION or not 0 < version <= newest):
+            raise InputError(f"{self._name} was not written by this version of agentgraph. Use another file.")
+        return int(version) if tables else 0
 
     def one(self, query: str, *values: object) -> Any:
         rows = self.rows(query, *values)

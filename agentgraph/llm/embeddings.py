@@ -30,7 +30,7 @@ def embed(texts: Sequence[str], model: str = DEFAULT_MODEL) -> NDArray[np.float3
         return np.empty((0, 0), np.float32)
     name = fingerprint(model)
     keys = {text: sha256(f"{name}\0{text}".encode(errors="replace")).digest()[:16] for text in texts}
-    with Database(cache_folder() / f"embeddings-{FORMAT}.sqlite", "embedding cache", FORMAT, SCHEMA) as cache:
+    with Database(cache_folder() / f"embeddings-{FORMAT}.sqlite", "embedding cache", [SCHEMA]) as cache:
         rows = {
             text: cache.one("SELECT vector FROM vectors WHERE key = ?", key) for text, key in keys.items()
         }

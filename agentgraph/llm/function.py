@@ -9,9 +9,8 @@ from contextvars import copy_context
 from functools import partial
 
 from agentgraph.errors import AgentGraphError, RunError
-from agentgraph.llm.model import Model, Transient
+from agentgraph.llm.model import FunctionError, Model, Transient
 from agentgraph.llm.request import Inbox, Reply, Request
-from agentgraph.llm.settings import FREE
 from agentgraph.tasks.task import Task
 
 AgentFunction = Callable[[Task, Inbox], str | Awaitable[str]]
@@ -21,7 +20,7 @@ _threads = ThreadPoolExecutor(256, "agentgraph-function")
 
 
 class FunctionModel(Model):
-    """Calls `function(task, inbox)`, in a thread unless it is async. It counts as a call of no tokens.
+    """Calls `function(task, inbox)`, in a thread unless it is async. It uses no tokens, at an unknown cost.
 
     Its replies are stored under `version`, so raise that when its behaviour changes. With `reuse=False`
     it is called, and charged, every time.
@@ -32,7 +31,7 @@ class FunctionModel(Model):
     ) -> None:
         self.function, self.version = function, version
         self.reuse, self.max_concurrency = reuse, max_concurrency
-        self.price, self.max_tokens = FREE, 0
+        self.max_tokens = 0
         self.name = getattr(function, "__qualname__", type(function).__qualname__)
 
     def identity(self, request: Request) -> str:
@@ -52,7 +51,7 @@ class FunctionModel(Model):
             raise
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
-            raise RunError(
+            raise FunctionError(
                 f"The function {self.name} raised {type(error).__name__} on task {task.id!r}: {error} "
                 f"({place.filename}, line {place.lineno}). Mend it, then run the same command again."
             ) from error

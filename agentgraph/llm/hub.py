@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,14 @@ from agentgraph.errors import InputError
 
 
 def load_pretrained(loader: Callable[..., Any], name: str, **options: Any) -> Any:
-    """Prefers the copy on disk, which spares several requests and works offline."""
+    """Quietly, and with none of the checkpoint's own code."""
     from transformers.utils import logging
 
     logging.disable_progress_bar()
     if "TRANSFORMERS_VERBOSITY" not in os.environ:
         logging.set_verbosity_error()
-    options["trust_remote_code"] = False
-    with suppress(OSError, ValueError):
-        return loader(name, local_files_only=True, **options)
     try:
-        return loader(name, **options)
+        return loader(name, trust_remote_code=False, **options)
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise InputError(

@@ -1,13 +1,13 @@
 """What calls cost, and the record of what was spent."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from operator import add, attrgetter
 from typing import NamedTuple
 
 from agentgraph.errors import InputError
 from agentgraph.llm.model import Model
-from agentgraph.llm.request import Reply, Request
+from agentgraph.llm.request import CHARACTERS_PER_TOKEN, Reply, Request
 from agentgraph.llm.settings import FREE, Caps
 
 # What a chat template may add, in tokens: markers around each message, and a system prompt of its own.
@@ -37,10 +37,13 @@ class Spend:
 class Usage(NamedTuple):
     input_tokens: int
     output_tokens: int
+    cached_tokens: int = 0
 
     def at(self, model: Model) -> Spend:
         price = model.price or FREE
-        usd = (self.input_tokens * price.input + self.output_tokens * price.output) / 1e6
+        cached = 0 if price.cached is None else self.cached_tokens
+        read = (self.input_tokens - cached) * price.input + cached * (price.cached or 0)
+        usd = (read + self.output_tokens * price.output) / 1e6
         return Spend(1, self.input_tokens + self.output_tokens, usd)
 
 
@@ -55,11 +58,24 @@ def usage(reply: Reply, unknown: Usage) -> Usage:
     return Usage(
         unknown.input_tokens if reply.input_tokens is None else reply.input_tokens,
         unknown.output_tokens if reply.output_tokens is None else reply.output_tokens,
+        reply.cached_tokens,
     )
+
+
+def priced(reply: Reply, model: Model, request: Request) -> Reply:
+    """The reply with its cost at today's prices. Text that the provider did not count goes by its length."""
+    if model.price is None:
+        return reply
+    read = sum(len(text) for _, text in request.chat) + len(request.body)
+    written = len(reply.message or reply.text)
+    guess = Usage(read // CHARACTERS_PER_TOKEN, written // CHARACTERS_PER_TOKEN)
+    return replace(reply, usd=usage(reply, guess).at(model).usd)
 
 
 def check_enforceable(caps: Caps, models: Mapping[str, Model], section: str) -> None:
     for name, model in models.items():
+        if model.max_tokens == 0:
+            continue  # a function: what it spends by itself is out of sight, and no cap can hold it
         if caps.usd is not None and model.price is None:
             raise InputError(
                 f"{section}.usd needs models.{name}.price, in dollars per million tokens, such as "
@@ -81,11 +97,13 @@ class Tally:
     paid: int = 0  # attempts that brought a reply
     reused: int = 0  # requests answered by the store, or by an identical call in flight
     cut_off: int = 0
-    unanswered: int = 0  # replies that report an overflow or a refusal
+    unanswered: int = 0  # replies that report a failure
     unknown_usage: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     usd: float = 0.0
+    cached_tokens: int = 0  # part of `input_tokens`
+    unpriced: int = 0  # paid calls that `usd` leaves out, as their model has no price
 
     @classmethod
     def of(cls, reply: Reply, model: Model) -> "Tally":
@@ -98,6 +116,8 @@ class Tally:
             input_tokens=known.input_tokens,
             output_tokens=known.output_tokens,
             usd=known.at(model).usd,
+            cached_tokens=known.cached_tokens,
+            unpriced=int(model.price is None),
         )
 
     @property

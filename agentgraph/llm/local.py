@@ -2,9 +2,11 @@
 
 import asyncio
 import threading
+import time
 from collections import OrderedDict
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -97,8 +99,12 @@ class Engine:
         try:
             if not any(job in self._done for job in batch):
                 batch = _batch(batch, self.checkpoint.batch_characters)
+                start = time.perf_counter()
                 replies = self.checkpoint.answer(batch, lambda: all(future.done() for _, future in asked))
-                self._done.update(zip(batch, replies, strict=True))
+                # Neither loading nor the queue counts, and a batch's time is shared by length.
+                pace = (time.perf_counter() - start) / (sum(job.size for job in batch) or 1)
+                for job, reply in zip(batch, replies, strict=True):
+                    self._done[job] = replace(reply, seconds=pace * job.size)
         except Exception as error:
             for future in (future for job, future in asked if job in batch):
                 with suppress(InvalidStateError):

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from hashlib import sha256
 from typing import Protocol
 
+from agentgraph.errors import RunError
 from agentgraph.llm.request import Reply, Request
 from agentgraph.llm.settings import Price
 
@@ -14,6 +15,7 @@ class Model(Protocol):
     """Subclass it to inherit the defaults. Storing, retrying and accounting are the caller's job."""
 
     price: Price | None = None
+    price_assumed: bool = False  # a list price, where the config gave none
     max_tokens: int | None = None  # the longest reply, without which no worst case can be reserved
     max_concurrency: int = 64
     reuse: bool = True
@@ -39,6 +41,10 @@ class Transient(Exception):
         self.wait = wait  # seconds that the provider asked for
         self.billed = billed  # False only where the provider certainly did no work
         self.attempts = attempts
+
+
+class FunctionError(RunError):
+    """The user's function raised, which may be this one call's fault."""
 
 
 def call_key(model: Model, request: Request) -> bytes:

@@ -8,7 +8,9 @@ from agentgraph.tasks.task import Task
 Chat = tuple[tuple[str, str], ...]
 """(role, content) pairs, as in the chat completions API."""
 
-Failure = Literal["overflow", "refused", "error"]
+Failure = Literal["overflow", "refused", "rejected", "cut_off", "error"]
+"""The prompt was too long; the model or its filter declined; the endpoint turned this request down for
+another reason; the reply stopped at `max_tokens`, short of an answer; or a function raised."""
 
 CHARACTERS_PER_TOKEN = 4  # where no tokenizer has counted them
 
@@ -40,6 +42,7 @@ class Request:
     options: tuple[str, ...] = ()  # the only valid answers, for a model that can score them
     sample: tuple[int, int] = (0, 0)  # which of several identical agents, which repeat
     choices: tuple[tuple[str, str], ...] = ()  # for an app: the model in each seat, and each switch
+    body: str = ""  # a chat completions request as JSON, whose fields win over `chat` and the model's own
     task: Task | None = field(default=None, compare=False)
     inbox: Inbox = field(default=(), compare=False)
 
@@ -53,5 +56,8 @@ class Reply:
     output_tokens: int | None = None
     cut_off: bool = False
     failure: Failure | None = None
-    usd: float | None = None  # at today's prices, or None where the model has none
-    seconds: float = 0.0  # that the call took when it was made
+    usd: float | None = field(default=None, compare=False)  # at today's prices; None if there are none
+    seconds: float = field(default=0.0, compare=False)  # that the call took when it was made
+    cached_tokens: int = 0  # those of `input_tokens` that the provider read from its cache
+    message: str | None = None  # the assistant's whole message as JSON, for a request with a `body`
+    error: str = ""  # what the function or the endpoint said about a failure

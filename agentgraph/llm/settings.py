@@ -41,6 +41,7 @@ class Price(_Section):
 
     input: Amount
     output: Amount
+    cached: Amount | None = None  # for input that the provider had cached; by default the same as `input`
 
 
 FREE = Price(input=0, output=0)

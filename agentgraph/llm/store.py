@@ -1,17 +1,40 @@
 """Every reply that was paid for, and the ledger. It holds no prompt, URL or key."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from pathlib import Path
 
 from agentgraph.llm.database import Database
 from agentgraph.llm.ledger import COUNTS, Tally, counts
 from agentgraph.llm.request import Reply
 
-FORMAT = 1
-SCHEMA = (
-    "CREATE TABLE replies (key BLOB PRIMARY KEY, text TEXT, input_tokens, output_tokens, cut_off, failure)",
-    f"CREATE TABLE ledger (phase TEXT PRIMARY KEY, {', '.join(COUNTS)})",
+FORMATS = (
+    (
+        "CREATE TABLE replies (key BLOB PRIMARY KEY, text TEXT, input_tokens, output_tokens, "
+        "cut_off, failure)",
+        "CREATE TABLE ledger (phase TEXT PRIMARY KEY, attempts, paid, reused, cut_off, unanswered, "
+        "unknown_usage, input_tokens, output_tokens, usd)",
+    ),
+    (
+        "ALTER TABLE replies ADD seconds DEFAULT 0.0",
+        "ALTER TABLE replies ADD cached_tokens DEFAULT 0",
+        "ALTER TABLE replies ADD message TEXT",
+        "ALTER TABLE ledger ADD cached_tokens DEFAULT 0",
+        "ALTER TABLE ledger ADD unpriced DEFAULT 0",
+    ),
 )
+COLUMNS = (
+    "text",
+    "input_tokens",
+    "output_tokens",
+    "cut_off",
+    "failure",
+    "seconds",
+    "cached_tokens",
+    "message",
+)
+columns = attrgetter(*COLUMNS)
+INSERT = f"INSERT OR IGNORE INTO replies VALUES (?{', ?' * len(COLUMNS)})"
 ADD = f"INSERT INTO ledger VALUES (?{', ?' * len(COUNTS)}) ON CONFLICT (phase) DO UPDATE SET " + ", ".join(
     f"{name} = {name} + excluded.{name}" for name in COUNTS
 )
@@ -21,19 +44,18 @@ class Store(Database):
     """Replies by the hash of their call. With no path, nothing outlives the process."""
 
     def __init__(self, path: Path | str | None = None) -> None:
-        super().__init__(None if path is None else Path(path), "call store", FORMAT, SCHEMA)
+        super().__init__(None if path is None else Path(path), "call store", FORMATS)
 
     def get(self, key: bytes) -> Reply | None:
         row = self.one("SELECT * FROM replies WHERE key = ?", key)
-        return Reply(row[1], row[2], row[3], bool(row[4]), row[5]) if row else None
+        return Reply(row[1], row[2], row[3], bool(row[4]), row[5], None, *row[6:]) if row else None
 
     def write(self, replies: Mapping[bytes, Reply], spent: Mapping[str, Tally]) -> dict[bytes, Reply]:
         """Saves replies and costs together. Returns the replies that another process had saved first."""
         earlier = {}
         with self.transaction() as db:
             for key, reply in replies.items():
-                row = (key, reply.text, reply.input_tokens, reply.output_tokens, reply.cut_off, reply.failure)
-                if not db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
+                if not db.execute(INSERT, (key, *columns(reply))).rowcount:
                     earlier[key] = self.get(key) or reply
             db.executemany(ADD, [(phase, *counts(tally)) for phase, tally in spent.items()])
         return earlier

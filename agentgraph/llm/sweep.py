@@ -19,8 +19,8 @@ from agentgraph.llm.steps import T
 from agentgraph.neighbours import is_neighbour
 
 Asked = Sequence[tuple[bytes, Request]]
-Order = tuple[int, Asked, str]
-"""A ticket, requests and their phase."""
+Order = tuple[int, Asked, str, bool]
+"""A ticket, requests, their phase, and whether a function may fail them."""
 
 DEATHS = 3  # a job that outlives this many workers is probably what kills them
 
@@ -76,8 +76,8 @@ async def _serve(worker: Any, caller: Caller) -> Any:
     filled: dict[int, list[Reply]] = {}
     delivering = asyncio.Lock()
 
-    async def fill(ticket: int, asked: Asked, phase: str) -> None:
-        filled[ticket] = await caller.answer(asked, phase)
+    async def fill(ticket: int, asked: Asked, phase: str, tolerant: bool) -> None:
+        filled[ticket] = await caller.answer(asked, phase, tolerate_errors=tolerant)
         async with delivering:  # replies that gather meanwhile share the next trip
             if batch := filled.copy():
                 filled.clear()
@@ -103,14 +103,18 @@ class Worker(Caller):
         self._news = asyncio.Event()
 
     async def answer(
-        self, asked: Asked, phase: str, on_reply: Callable[[], None] | None = None
+        self,
+        asked: Asked,
+        phase: str,
+        on_reply: Callable[[], None] | None = None,
+        tolerate_errors: bool = False,
     ) -> list[Reply]:
-        known = [reply for key, _ in asked if (reply := self.store.get(key))]
+        known = [reply for call in asked if (reply := self._recall(*call))]
         if len(known) == len(asked):
             return known
         ticket = next(self._tickets)
         self._replies[ticket] = asyncio.get_running_loop().create_future()
-        self._orders.append((ticket, asked, phase))
+        self._orders.append((ticket, asked, phase, tolerate_errors or self.tolerate_errors))
         self._news.set()
         replies = await self._replies[ticket]
         # With its own copies, the job can replay shared work without a trip.

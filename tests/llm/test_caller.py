@@ -2,9 +2,10 @@ import asyncio
 from itertools import count
 
 import pytest
-from scripted import Echo, ask, chain, drive
+from scripted import Echo, ask, chain, drive, question, reply_to
 
 from agentgraph.errors import InputError, LimitReached, RunError
+from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.function import FunctionModel
 from agentgraph.llm.model import Transient, call_key
@@ -150,3 +151,33 @@ def test_a_cancelled_asker_does_not_take_a_shared_call_with_it():
             return await second
 
     assert asyncio.run(share()) == "a!"
+
+
+def test_a_recalled_reply_has_todays_price_and_the_seconds_that_it_first_took():
+    class Cached(Echo):
+        async def complete(self, request):
+            return Reply("a", 1000, 10, cached_tokens=600)
+
+    def once(price):
+        return drive(Cached(price=price), [reply_to(question("a"))], store)[0][0]
+
+    store = Store()
+    first = once(Price(input=2, output=10, cached=0.5))
+    assert first.usd == store.ledger()["test"].usd == pytest.approx((400 * 2 + 600 * 0.5 + 10 * 10) / 1e6)
+    later = once(Price(input=4, output=0))
+    assert later.usd == pytest.approx(0.004)
+    assert later.seconds == first.seconds > 0
+    assert once(None).usd is None
+
+
+def test_a_tolerated_error_fails_one_call_and_is_not_stored():
+    model, store = FunctionModel(lambda task, inbox: str(1 / len(task.question))), Store()
+
+    async def train():
+        async with Caller({"m": model}, store, Caps(usd=1)) as caller:
+            work = [reply_to(question(text)) for text in ("", "ab")]
+            return await Budget(caller, Caps(usd=1)).run_all(work, "train")
+
+    failed, answered = asyncio.run(train())
+    assert (failed.failure, answered.text, answered.usd, len(store)) == ("error", "0.5", None, 1)
+    assert "ZeroDivisionError" in failed.error

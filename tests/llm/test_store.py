@@ -98,3 +98,41 @@ def test_the_file_holds_no_prompt_url_or_key(endpoint, tmp_path, monkeypatch):
     assert b"You sent" in saved
     assert b"private" not in saved
     assert b"127.0.0.1" not in saved
+
+
+FORMAT_1 = """
+CREATE TABLE replies (key BLOB PRIMARY KEY, text TEXT, input_tokens, output_tokens, cut_off, failure);
+CREATE TABLE ledger (phase TEXT PRIMARY KEY, attempts, paid, reused, cut_off, unanswered, unknown_usage,
+    input_tokens, output_tokens, usd);
+INSERT INTO replies VALUES (x'KEY', 'as recorded', 7, 3, 0, NULL);
+INSERT INTO ledger VALUES ('test', 2, 1, 0, 0, 0, 0, 7, 3, 0.5);
+PRAGMA application_id = 1095193160;
+PRAGMA user_version = 1;
+"""
+
+
+def format_1(path, key="9f6d03996f07f14e685d0c75b9784b22"):
+    """As the first release wrote it. The default key is the one that it gave Echo's call for "a"."""
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(FORMAT_1.replace("KEY'", f"{key}'"))
+    return path
+
+
+def test_a_format_1_store_keeps_its_replies_and_its_ledger(tmp_path):
+    path = format_1(tmp_path / "calls.sqlite")
+    for _ in range(2):
+        with Store(path) as store:
+            assert drive(Echo(), [ask("a"), ask("b")], store)[0] == ["as recorded", "b!"]
+            tally = store.ledger()["test"]
+            assert (tally.attempts, tally.paid, tally.tokens) == (3, 2, 14)
+            assert store.one("PRAGMA user_version") == (2,)
+
+
+def test_a_read_only_format_1_store_is_read_as_it_is(tmp_path, monkeypatch):
+    before = (path := format_1(tmp_path / "calls.sqlite")).read_bytes()
+    connect = sqlite3.connect  # permissions would not bind a test that runs as root
+    monkeypatch.setattr(sqlite3, "connect", lambda at, **how: connect(f"file:{at}?mode=ro", uri=True, **how))
+    with Store(path) as store:
+        assert drive(Echo(), [ask("a")], store)[0] == ["as recorded"]
+        assert store.ledger()["test"].usd == 0.5
+    assert path.read_bytes() == before
