@@ -14,7 +14,6 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from agentgraph.errors import InputError, RunError
-from agentgraph.llm import t5
 from agentgraph.llm.hub import load_pretrained
 from agentgraph.llm.job import Job
 from agentgraph.llm.model import without_reasoning
@@ -57,8 +56,6 @@ class Checkpoint:
         self.small = self.model.num_parameters() < SMALL
         self.context = getattr(config.get_text_config(), "max_position_embeddings", None) or RELATIVE_CONTEXT
         self.on_cpu = self.device.type == "cpu"
-        self.packed = self.on_cpu and config.model_type == "t5" and config.feed_forward_proj == "gated-gelu"
-        self.packed &= dtype != torch.float16  # T5 overflows it, and transformers has to work around that
         self.batch_characters = 12_000 if self.on_cpu else 100_000
         ends = self.model.generation_config.eos_token_id or self.tokenizer.eos_token_id
         self.ends = ends if isinstance(ends, list) else [ends]
@@ -137,9 +134,6 @@ class Checkpoint:
         prompts = [row.prompt for row in rows]
         start = [self.model.generation_config.decoder_start_token_id] if self.seq2seq else []
         replies = [start + next(iter(row.options.values()))[: row.fork] for row in rows]
-        if self.packed:
-            states, head = t5.last_states(self.model, prompts, replies), self.model.lm_head.weight
-            return [(head[fork].float() * state).sum(1) for fork, state in zip(forks, states, strict=True)]
         if self.on_cpu and len(rows) > 1:  # one prompt fills a CPU, and padding alters rounding
             return [self._logits([row], [fork])[0] for row, fork in zip(rows, forks, strict=True)]
         if self.seq2seq:

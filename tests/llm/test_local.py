@@ -9,7 +9,6 @@ import torch
 from scripted import drive, question, reply_to
 
 from agentgraph.errors import InputError
-from agentgraph.llm import t5
 from agentgraph.llm.embeddings import embed
 from agentgraph.llm.local import engine_for
 from agentgraph.llm.providers import make_model
@@ -60,16 +59,6 @@ def test_a_batch_writes_what_transformers_writes_for_each_prompt_alone(loaded, n
         assert reply.cut_off == (written[-1] != tokenizer.eos_token_id)
 
 
-@torch.inference_mode()
-def test_the_packed_t5_gives_the_logits_of_transformers(loaded):
-    model, prompts = loaded[T5].model, loaded[T5].tokenizer([*PROMPTS, "long " * 200]).input_ids
-    starts = [[0], [0, 41], [0, 37, 1525], [0]]
-    packed = model.lm_head(t5.last_states(model, prompts, starts))
-    for prompt, start, logits in zip(prompts, starts, packed, strict=True):
-        plain = model(torch.tensor([prompt]), decoder_input_ids=torch.tensor([start])).logits[0, -1]
-        torch.testing.assert_close(logits, plain, atol=1e-3, rtol=1e-3)
-
-
 @pytest.mark.parametrize("name", [T5, CHAT])
 def test_scoring_commits_to_the_likeliest_option_even_of_several_tokens(loaded, name):
     labels = ("very negative", "very positive", "very")
@@ -100,7 +89,6 @@ def test_the_padded_batches_that_a_gpu_gets_give_the_same_logits(loaded, monkeyp
     forks = [sorted(tokens[row.fork] for tokens in row.options.values()) for row in rows]
     on_cpu = checkpoint._logits(rows, forks)
     monkeypatch.setattr(checkpoint, "on_cpu", False)
-    monkeypatch.setattr(checkpoint, "packed", False)
     torch.testing.assert_close(checkpoint._logits(rows, forks), on_cpu, atol=1e-3, rtol=1e-3)
 
 
