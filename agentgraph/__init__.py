@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     )
     from agentgraph.errors import AgentGraphError, InputError, LimitReached, RunError
     from agentgraph.events import Event
+    from agentgraph.graph.program import Program
     from agentgraph.graph.topology import Topology
     from agentgraph.llm.request import Message
     from agentgraph.runs.folder import Run
@@ -37,7 +38,8 @@ if TYPE_CHECKING:
     from agentgraph.team.roles import Role
 
 __all__ = [
-    "AgentGraphError", "Event", "InputError", "LimitReached", "Message", "Role", "Run", "RunError", "Task",
+    "AgentGraphError", "Event", "InputError", "LimitReached", "Message", "Program",
+    "Role", "Run", "RunError", "Task",
     "Topology", "aask", "aevaluate", "apredict", "aselect", "ask", "astream", "atrain", "atrial",
     "estimate", "evaluate", "load", "predict", "read_tasks", "select", "train", "trial",
 ]  # fmt: skip
@@ -46,6 +48,7 @@ _HOMES = {
     **dict.fromkeys(["AgentGraphError", "InputError", "LimitReached", "RunError"], "errors"),
     "Event": "events",
     "Message": "llm.request",
+    "Program": "graph.program",
     "Role": "team.roles",
     "Run": "runs.folder",
     "Task": "tasks.task",

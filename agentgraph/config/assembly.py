@@ -17,10 +17,12 @@ from agentgraph.config.schema import (
     JudgeScorer,
     Member,
     Rule,
+    listed,
 )
 from agentgraph.config.source import Source
 from agentgraph.errors import InputError, unknown
 from agentgraph.files import code_digest
+from agentgraph.graph.program import MODEL, OFF, ON, ROLE, SEAT, SWITCH, Condition, Menu
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.llm.model import Model
@@ -83,10 +85,24 @@ def build_scorer(config: Config, source: Source) -> Scorer | ModelScorer | None:
 
 def _member(entry: Member, config: Config) -> Node:
     if isinstance(entry, AgentEntry):
-        return Agent(entry.name, load_role(_saved(entry.role)), entry.model)
+        roles, models = tuple(load_role(_saved(role)) for role in listed(entry.role)), listed(entry.model)
+        if len({role.name for role in roles}) < len(roles) or len({role.answers for role in roles}) > 1:
+            raise InputError("The roles on a menu need different names, and must all answer or all not.")
+        offered = {MODEL: models, ROLE: tuple(role.name for role in roles)}
+        menus = tuple(Menu(entry.name, name, options) for name, options in offered.items() if options[1:])
+        return Agent(entry.name, roles[0], models[0], menus=menus, roles=roles, when=_condition(entry))
     if isinstance(entry, FunctionEntry):
-        return Agent(entry.name, Role(name="function", prompt="", answers=entry.answers), _seat(entry))
+        menus = (
+            *(Menu(entry.name, SEAT + seat, listed(menu)) for seat, menu in entry.seats.items()),
+            *(Menu(entry.name, SWITCH + switch, (ON, OFF)) for switch in listed(entry.switches)),
+        )
+        role = Role(name="function", prompt="", answers=entry.answers)
+        return Agent(entry.name, role, _seat(entry), menus=menus, when=_condition(entry))
     return _rule(entry.name, entry, config)
+
+
+def _condition(entry: AgentEntry | FunctionEntry) -> Condition | None:
+    return entry.when and Condition(entry.name, entry.when.among, entry.when.doubt)
 
 
 def _rule(name: str, rule: Rule, config: Config) -> Node:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from agentgraph import plugins
 from agentgraph.config.mistakes import Place
 from agentgraph.files import digest
-from agentgraph.selection.settings import SELECTORS
+from agentgraph.selection.settings import is_ranking_file
 from agentgraph.tasks.hub import PREFIX
 
 IN_MEMORY = "python:"  # how a saved config names an object that was passed in, and cannot be saved
@@ -57,7 +57,9 @@ def _reference(place: Place, text: str) -> Reference | None:
     match place:
         case (
             ("team", _, "role" | "function" | "kind")
+            | ("team", _, "role", _)
             | ("decision", "role" | "kind")
+            | ("train", "method")
             | ("models", _, "provider")
             | ("threat", "attacks", _)
             | ("scorer",)
@@ -68,7 +70,9 @@ def _reference(place: Place, text: str) -> Reference | None:
             return Reference(place, "part", Path(text))
         case ("tasks", "train" | "test") if not text.startswith(PREFIX):
             return Reference(place, "data", Path(text))
-        case ("train", "select") if text not in SELECTORS:
+        case ("train", "select") if located := plugins.split_path(text):
+            return Reference(place, "part", *located)
+        case ("train", "select") if is_ranking_file(text):
             return Reference(place, "data", Path(text))
         case ("models", _, "name") | ("embedding",) | ("decision", "embedding") | ("team", _, "embedding"):
             return Reference(place, "model", Path(text))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
@@ -17,9 +17,12 @@ from agentgraph.team.combiners.settings import COMBINERS
 from agentgraph.team.roles import Role
 from agentgraph.team.team import MOST_NODES, MOST_ROUNDS
 from agentgraph.team.threat import ThreatSettings
-from agentgraph.training.settings import TrainSettings
+from agentgraph.training.settings import PerTask, TrainSettings
 
 DEFAULT_LIMIT = Caps(calls=20_000)
+MOST_OPTIONS = 256
+
+T = TypeVar("T")
 
 
 class _Section(BaseModel):
@@ -38,12 +41,33 @@ class _Member(_Section):
         return name
 
 
-class AgentEntry(_Member):
-    role: str | Role = "solver"
-    model: str
+class When(_Section):
+    """Calls a member only if over `doubt` of those `among` do not give their commonest answer."""
+
+    among: tuple[str, ...] = Field(min_length=1)
+    doubt: float = Field(0, ge=0, lt=1)
 
 
-class FunctionEntry(_Member):
+class _Called(_Member):
+    when: When | None = None
+
+
+def listed(menu: T | tuple[T, ...]) -> tuple[T, ...]:
+    """A menu's options. One that is written without a list is a menu of one."""
+    return tuple(dict.fromkeys(menu)) if isinstance(menu, tuple) else (menu,)
+
+
+Models = Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_OPTIONS)]
+
+
+class AgentEntry(_Called):
+    role: str | Role | Annotated[tuple[str | Role, ...], Field(min_length=1, max_length=MOST_OPTIONS)] = (
+        "solver"
+    )
+    model: str | Models
+
+
+class FunctionEntry(_Called):
     """With no `version`, stored replies are reused until the function's source changes."""
 
     function: str | Callable[..., Any]
@@ -51,6 +75,8 @@ class FunctionEntry(_Member):
     reuse: bool = True
     answers: bool = True
     max_concurrency: int = Field(16, ge=1)
+    seats: dict[str, str | Models] = {}  # the model names that its code asks for, and their menus
+    switches: tuple[str, ...] = ()
 
 
 class VoteSettings(_Section):
@@ -174,6 +200,8 @@ class Config(_Section):
     scorer: str | JudgeScorer | Callable[..., Any] | None = None
     embedding: str | None = None
     limit: Caps | None = None
+    max_per_task: PerTask = PerTask()
+    within_points: float | None = Field(None, ge=0, le=100)  # of the best, for the cheapest such program
     threat: ThreatSettings = ThreatSettings()
     train: TrainSettings = TrainSettings()
     evaluate: EvaluationSettings = EvaluationSettings()
@@ -231,7 +259,10 @@ class Config(_Section):
         """Each place that names a model, and the name."""
         for index, member in enumerate(self.team):
             if isinstance(member, AgentEntry):
-                yield ("team", index, "model"), member.model
+                yield from ((("team", index, "model"), model) for model in listed(member.model))
+            elif isinstance(member, FunctionEntry):
+                for seat, menu in member.seats.items():
+                    yield from ((("team", index, "seats", seat), model) for model in listed(menu))
         if self.decision.kind == "judge":
             yield ("decision", "model"), self.decision.settings.model
         if isinstance(self.scorer, JudgeScorer):

@@ -15,6 +15,7 @@ from agentgraph.config.schema import Config
 from agentgraph.config.source import Source
 from agentgraph.errors import AgentGraphError, InputError, RunError
 from agentgraph.files import MANIFEST
+from agentgraph.graph.program import Program
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Tally
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from agentgraph.runs.records import Results
     from agentgraph.training.findings import Findings
 
-FORMAT = 1
+FORMAT = 2  # which adds choices and escalation to format 1, so that opens as it is
 CONFIG, GRAPH, WEIGHTS = "config.yaml", "graph.json", "weights.safetensors"
 LEARNERS, RESULTS, LEDGER, STORE = "learners.json", "results.json", "ledger.json", "calls.sqlite"
 TRAINED_ON, TRIAL, REPORT, FILES, EARLIER = "trained-on.txt", "trial.json", "report.html", "files", "earlier"
@@ -45,10 +46,10 @@ def read_manifest(path: Path) -> Manifest | None:
         manifest = Manifest.model_validate_json((path / MANIFEST).read_bytes())
     except (OSError, ValueError):
         return None
-    if manifest.agentgraph_format != FORMAT:
+    if not 1 <= manifest.agentgraph_format <= FORMAT:
         raise InputError(
             f"{path} is a run folder of format {manifest.agentgraph_format}, and this agentgraph reads "
-            f"format {FORMAT}. Install the version that its {MANIFEST} names."
+            f"formats up to {FORMAT}. Install the version that its {MANIFEST} names."
         )
     return manifest
 
@@ -77,16 +78,21 @@ class Run:
         return Source.read(self.path / CONFIG, {}).config()
 
     @cached_property
-    def _graph(self) -> tuple[Topology, bool]:
+    def _graph(self) -> tuple[Program, bool]:
         with self.reading(GRAPH) as file:  # by hand, as importing networkx takes longer than a short command
             data = json.loads(file.read_bytes())
             edges = [(edge["source"], edge["target"], bool(edge.get("temporal"))) for edge in data["edges"]]
-            return Topology.of(edges), bool(data["graph"].get("conditioned"))
+            return Program.of(Topology.of(edges), data["graph"]), bool(data["graph"].get("conditioned"))
+
+    @property
+    def program(self) -> Program:
+        """The learned graph, with the choice made on each menu and the conditions for calling members."""
+        return self._graph[0]
 
     @property
     def topology(self) -> Topology:
         """The learned graph. Where there is one per task, the best fixed one."""
-        return self._graph[0]
+        return self.program.topology
 
     @property
     def conditioned(self) -> bool:

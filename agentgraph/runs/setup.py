@@ -16,6 +16,7 @@ from agentgraph.config.schema import DEFAULT_LIMIT, Config
 from agentgraph.config.source import Source, find_config
 from agentgraph.errors import InputError
 from agentgraph.files import refuse_overwrite
+from agentgraph.graph.program import Program
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.model import Model
@@ -56,6 +57,11 @@ class Setup:
     scorer: Scorer | ModelScorer | None
     run: Run | None = None
     conditioned: bool = False
+
+    @property
+    def program(self) -> Program:
+        """The graph, the choice made on each menu, and the learned conditions for calling members."""
+        return replace(self.team.program, topology=self.topology)
 
     @property
     def incumbent(self) -> Topology | None:
@@ -238,11 +244,24 @@ def with_graph(setup: Setup, run: Run | None) -> Setup:
         setup = replace(setup, team=setup.team.restored(unchanged), run=run)
     if "topology" in setup.source.overrides and setup.config.topology != run.config.topology:
         return setup
+    program = _picked(setup, run)
     with setup.source.at("team"):
-        setup.space.check_edges(run.topology.edges)
-        if not setup.space.allows(run.topology):
+        setup.space.check_edges(program.topology.edges)
+        if not setup.space.allows(program.topology):
             raise InputError("The learned graph does not fit this decision and these `edges`. Train again.")
-    return replace(setup, topology=run.topology, conditioned=run.conditioned)
+        team, conditioned = setup.team.running(program), run.conditioned and program is run.program
+    return replace(setup, team=team, topology=program.topology, conditioned=conditioned)
+
+
+def _picked(setup: Setup, run: Run) -> Program:
+    """Training picked by the caps that it was given. Others pick afresh from its frontier."""
+    caps, within = setup.config.max_per_task, setup.config.within_points
+    if (caps, within) == (run.config.max_per_task, run.config.within_points):
+        return run.program
+    from agentgraph.training.frontier import pick
+
+    with setup.source.at("max_per_task" if within is None else "within_points"):
+        return pick(run.findings.frontier, caps, within or 0).program
 
 
 def _rule(config: Config, name: str) -> Any:

@@ -116,7 +116,8 @@ def _learned(setup: Setup, pool: Pool, trained: Trained) -> dict[str, bytes]:
 
     graph = trained.topology.to_networkx(setup.team.names)
     graph.graph.update(rounds=setup.team.rounds, conditioned=setup.config.train.conditioned)
-    for name, node in setup.team.nodes.items():
+    graph.graph.update(trained.team.program.data())
+    for name, node in trained.team.nodes.items():
         if isinstance(node, Agent):
             graph.nodes[name].update(role=node.role.name, model=node.model)
     weights = {

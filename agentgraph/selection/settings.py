@@ -1,10 +1,20 @@
 """The config's `train.selection` section, and the names that `train.select` takes."""
 
+from pathlib import PurePath
+
 from pydantic import BaseModel, ConfigDict, Field
+
+from agentgraph import plugins
 
 PASSIVE = ("representative", "random")  # selectors that look at no score
 SELECTORS = ("eki", "eki-rollout", "variance", "gradient", "fisher", *PASSIVE)
 NOISE = 0.1
+
+
+def is_ranking_file(select: str) -> bool:
+    """Whether `train.select` is the path of data, as against a selector's name or its Python file."""
+    path = PurePath(select)
+    return not plugins.split_path(select) and (bool(path.suffix) or path.name != select)
 
 
 class SelectionSettings(BaseModel):

@@ -1,7 +1,9 @@
 """An agent: a role played by a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
+from agentgraph.graph.program import MODEL, ROLE, Condition, Menu, Program
 from agentgraph.llm.request import CHARACTERS_PER_TOKEN, Inbox, Message, Reply, Request
 from agentgraph.llm.steps import Steps
 from agentgraph.tasks.kinds import kind_of
@@ -19,17 +21,28 @@ class Agent:
     role: Role
     model: str
     twin: int = 0  # which of several identical agents, so that they do not share one reply
+    menus: tuple[Menu, ...] = ()
+    roles: tuple[Role, ...] = ()  # those that its menu names
+    choices: tuple[tuple[str, str], ...] = ()  # an app's seats and switches, as they are set
+    when: Condition | None = None  # the user's own condition for calling it
 
     @property
     def answers(self) -> bool:
         return self.role.answers
+
+    def under(self, program: Program) -> Self:
+        """With the option that the program has for each of its menus."""
+        chosen = {menu.name: program.option(menu) for menu in self.menus}
+        model, role = chosen.pop(MODEL, self.model), chosen.pop(ROLE, None)
+        cast = next((option for option in self.roles if option.name == role), self.role)
+        return replace(self, model=model, role=cast, choices=tuple(chosen.items()))
 
     def request(self, task: Task, inbox: Inbox, repeat: int = 0) -> Request:
         role = self.role
         user = role.render(task, inbox) if role.render else user_message(task, inbox, role.answers)
         chat = (("system", role.prompt), ("user", user)) if role.prompt else (("user", user),)
         options = kind_of(task).options(task) if role.answers else ()
-        return Request(self.model, chat, options, (self.twin, repeat), task=task, inbox=inbox)
+        return Request(self.model, chat, options, (self.twin, repeat), self.choices, task=task, inbox=inbox)
 
     def say(self, task: Task, text: str) -> Message:
         answer = kind_of(task).extract(task, text) if self.answers and text else None

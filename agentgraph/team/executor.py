@@ -4,11 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from agentgraph.graph.program import Condition
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.llm.request import Inbox, Message
 from agentgraph.llm.steps import Steps, together
 from agentgraph.tasks.task import Task
 from agentgraph.team.attack import Scene, Seating
+from agentgraph.team.doubt import dissent, doubt
 from agentgraph.team.node import Turn
 from agentgraph.team.team import Team
 
@@ -24,6 +26,8 @@ class Transcript:
 
     task: Task
     turns: tuple[Turn, ...]
+    seconds: float = 0.0  # what this task would take alone, with nothing stored
+    skipped: tuple[str, ...] = ()  # members whose condition did not hold
 
     @property
     def answer(self) -> str | None:
@@ -48,15 +52,6 @@ class Transcript:
         """None where any call's cost is unknown."""
         costs = [turn.reply.usd for turn in self.turns if turn.reply]
         return None if None in costs else sum(filter(None, costs))
-
-    @property
-    def seconds(self) -> float:
-        """Along the slowest path, as turns that do not read each other run side by side."""
-        ends: dict[Slot, float] = {}
-        for turn in self.turns:
-            start = max((ends.get((said.sender, said.round), 0) for said in turn.inbox), default=0)
-            ends[turn.message.sender, turn.message.round] = start + (turn.reply.seconds if turn.reply else 0)
-        return max(ends.values())
 
     def last_turns(self) -> dict[str, Turn]:
         return {turn.message.sender: turn for turn in self.turns}
@@ -125,12 +120,45 @@ class _Play:
     def __init__(self, team: Team, rollout: Rollout) -> None:
         self.team, self.rollout, self.task = team, rollout, rollout.task.blind()
         self.turns: dict[Slot, Turn] = {}
+        self.seconds = 0.0
 
     def run(self) -> Steps[Transcript]:
-        for wave in schedule(gated(self.team, self.rollout.topology, self.task), self.team.rounds):
-            turns = yield from together(self.take(slot, read) for slot, read in wave.items())
-            self.turns.update(zip(wave, turns, strict=True))
-        return Transcript(self.rollout.task, tuple(self.turns.values()))
+        topology, skipped = gated(self.team, self.rollout.topology, self.task), []
+        undecided = [condition for condition in self.team.conditions if condition.member in topology.nodes]
+        while undecided:
+            yield from self.advance(topology, [condition.member for condition in undecided])
+            if not self.holds(condition := undecided.pop(0)):
+                topology = topology.without(condition.member)
+                skipped.append(condition.member)
+        yield from self.advance(topology, [])
+        return Transcript(self.rollout.task, tuple(self.turns.values()), self.seconds, tuple(skipped))
+
+    def advance(self, topology: Topology, undecided: list[str]) -> Steps[None]:
+        """Takes the turns that are needed, and read the same, whether or not the undecided are called."""
+        rounds = self.team.rounds
+        needed = topology.without(*undecided).live(rounds) if undecided else None
+        for wave in schedule(topology, rounds):
+            due = {
+                slot: read
+                for slot, read in wave.items()
+                if slot not in self.turns
+                if needed is None or (slot in needed and all(source in self.turns for source in read))
+            }
+            turns = yield from together(self.take(slot, read) for slot, read in due.items())
+            self.turns.update(zip(due, turns, strict=True))
+            self.seconds += max((turn.reply.seconds for turn in turns if turn.reply), default=0)
+
+    def holds(self, condition: Condition) -> bool:
+        """Where nobody whom it watches has spoken, all is in doubt."""
+        slots = [(name, self.team.rounds - 1) for name in condition.among]
+        turns = [
+            replace(self.turns[slot], message=self.deliver(slot, DECISION))
+            for slot in slots
+            if slot in self.turns
+        ]
+        if escalation := self.team.program.escalation:
+            return doubt(self.task, turns, {r.member: r for r in escalation.reliabilities}) > condition.doubt
+        return dissent(self.task, turns) > condition.doubt
 
     def take(self, slot: Slot, read: list[Slot]) -> Steps[Turn]:
         name, round_ = slot

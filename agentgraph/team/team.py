@@ -5,27 +5,36 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from agentgraph.errors import InputError, unknown
+from agentgraph.graph.program import Condition, Menu, Program
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import DECISION, Edge
 from agentgraph.team.agent import Agent
+from agentgraph.team.doubt import WeightedPlurality
 from agentgraph.team.node import Learner, Node, OnlineLearner
 from agentgraph.team.vote import Delegate, Plurality
 
 MOST_NODES = 64
 MOST_ROUNDS = 16
+TIE_BREAK = 1.001  # the vote of a member who was called in because the others disagreed
 
 
 @dataclass(frozen=True, eq=False)
 class Team:
-    """The decision is any node named `decision`: a vote, a judging agent or a learner."""
+    """The decision is any node named `decision`: a vote, a judging agent or a learner.
+
+    `members` and `decision` are as the user wrote them, and `nodes` are as `program` sets them. The
+    program's edges play no part here, since each rollout brings its own.
+    """
 
     members: Sequence[Node]
     decision: Node = field(default_factory=Plurality)
     rounds: int = 1
     seed: int = 0
+    program: Program = field(default_factory=Program)
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.members) <= MOST_NODES:
@@ -38,6 +47,8 @@ class Team:
         answering = [member.name for member in self.members if member.answers]
         if isinstance(self.decision, Delegate) and self.decision.speaker not in answering:
             raise unknown("answering member for the decision:", self.decision.speaker, answering)
+        for name in {name for condition in self.conditions for name in condition.among} - set(answering):
+            raise unknown("answering member in `when`:", name, answering)
         if not answering and not isinstance(self.decision, Agent):
             raise InputError("No member gives an answer. Add one that does, or let a judge decide.")
 
@@ -47,14 +58,43 @@ class Team:
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
-        """Members and decision by name, with identical agents numbered."""
+        """Members and decision by name, with their choices made and identical agents numbered."""
         nodes = {node.name: node for node in (*self.members, self.decision)}
         seen: Counter[tuple[str, str]] = Counter()
         for name in (*sorted(self.names), DECISION):
             if isinstance(agent := nodes[name], Agent):
+                agent = agent.under(self.program) if agent.menus else agent
                 nodes[name] = replace(agent, twin=seen[agent.model, agent.role.prompt])
                 seen[agent.model, agent.role.prompt] += 1
+        weights = {condition.member: TIE_BREAK for condition in self.conditions}
+        if escalation := self.program.escalation:
+            weights = {reliability.member: reliability.weight for reliability in escalation.reliabilities}
+        if weights and isinstance(vote := self.decision, Plurality):
+            nodes[DECISION] = WeightedPlurality(vote.name, vote.seed, weights)
         return nodes
+
+    @cached_property
+    def menus(self) -> tuple[Menu, ...]:
+        return tuple(menu for member in self.members if isinstance(member, Agent) for menu in member.menus)
+
+    @cached_property
+    def conditions(self) -> tuple[Condition, ...]:
+        """The learned ones, or else the user's own, each after those of the members that it watches."""
+        if self.program.escalation:
+            return self.program.escalation.conditions
+        written = {node.name: node.when for node in self.members if isinstance(node, Agent) and node.when}
+        order = TopologicalSorter({name: when.among for name, when in written.items()}).static_order()
+        try:
+            return tuple(written[name] for name in order if name in written)
+        except CycleError as error:
+            raise InputError(f"The `when` of {' and '.join(error.args[1][1:])} waits in a circle.") from None
+
+    def running(self, program: Program) -> "Team":
+        """The team with that program's choices and escalation, in the place of any that it had."""
+        options = {(menu.member, menu.name, option) for menu in self.menus for option in menu.options}
+        for choice in set(program.choices) - options:
+            raise InputError(f"The learned choice {choice} is no longer on its menu. Train again.")
+        return replace(self, program=program)
 
     @cached_property
     def agents(self) -> dict[str, Agent]:

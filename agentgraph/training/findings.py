@@ -1,7 +1,11 @@
 """What training learned besides the graph. Accuracies are fractions, and edges are written `a -> b`."""
 
+from typing import Any
+
 from pydantic import BaseModel
 
+from agentgraph.graph.program import Program
+from agentgraph.graph.topology import Topology
 from agentgraph.stats import Estimate
 
 
@@ -15,11 +19,23 @@ class CurvePoint(BaseModel):
 
 
 class FrontierPoint(BaseModel):
-    """A graph that no cheaper one matches."""
+    """A program that no cheaper or quicker one matches, with its mean cost per task."""
 
     edges: list[str]
     accuracy: Estimate
     tokens: float
+    usd: float | None = None
+    seconds: float | None = None  # the 95th percentile
+    choices: list[dict[str, str]] = []
+    escalation: dict[str, Any] | None = None
+
+    @property
+    def program(self) -> Program:
+        return Program.of(Topology.of(self.edges), {"choices": self.choices, "escalation": self.escalation})
+
+    @property
+    def cost(self) -> float:
+        return self.tokens if self.usd is None else self.usd
 
 
 class ChosenTask(BaseModel):

@@ -10,6 +10,15 @@ from agentgraph.llm.settings import Caps
 from agentgraph.selection.settings import SELECTORS, SelectionSettings
 
 
+class PerTask(BaseModel):
+    """The config's `max_per_task`: mean dollars, and the 95th percentile of seconds."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    usd: float | None = Field(None, gt=0)
+    seconds: float | None = Field(None, gt=0)
+
+
 class TrainSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 

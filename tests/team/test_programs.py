@@ -1,0 +1,67 @@
+from math import exp, log1p
+
+import pytest
+
+import agentgraph
+from agentgraph.errors import InputError
+from agentgraph.graph.program import Choice, Condition, Escalation, Program, Reliability
+from agentgraph.graph.topology import Topology
+from agentgraph.llm.request import Message, Reply
+from agentgraph.tasks.task import Task
+from agentgraph.team.doubt import doubt
+from agentgraph.team.node import Turn
+
+
+def says(name, place, **keys):
+    """Answers with the word at that place in the question."""
+    return {"name": name, "function": lambda task, inbox: task.question.split()[place], **keys}
+
+
+def escalating(topology="none", **when):
+    team = [says("a", 0), says("b", 1), says("big", 2, when={"among": ["a", "b"]} | when), says("notes", 0)]
+    return {"team": team, "topology": topology, "tasks": {"kind": "number"}}
+
+
+EDGES = ["a -> decision", "b -> decision", "notes -> big", "big -> decision"]
+
+
+def test_a_member_and_its_sources_are_called_only_in_doubt():
+    agreed, split = (agentgraph.ask(escalating(EDGES), question) for question in ("1 1 3", "1 2 3"))
+    assert (agreed.answer, agreed.calls, agreed.skipped) == ("1", 2, ("big",))
+    assert (split.answer, split.calls, split.skipped) == ("3", 4, ())
+
+
+def test_a_member_whose_watched_peers_are_not_in_the_graph_is_called():
+    assert agentgraph.ask(escalating(["big -> decision"]), "1 1 3").answer == "3"
+
+
+@pytest.mark.parametrize(("among", "message"), [(["nobody"], "answering member"), (["big"], "circle")])
+def test_a_condition_that_cannot_be_met_is_refused(among, message):
+    with pytest.raises(InputError, match=message):
+        agentgraph.load(escalating(among=among))
+
+
+def test_doubt_is_the_conditional_logit():
+    known = {"a": Reliability("a", 2, -1, 0.1), "b": Reliability("b", 1, 0.5)}
+    turns = [Turn((), Message(name, "x", said), Reply("x", 5, 20)) for name, said in (("a", "1"), ("b", "2"))]
+    expected = 1 - exp(2) / (exp(2) + exp(1) + exp(-0.5 + 0.1 * log1p(20)))
+    assert doubt(Task("?", kind="number"), turns, known) == pytest.approx(expected)
+
+
+def test_a_menu_starts_at_its_first_option_and_follows_a_program():
+    models = {
+        name: {"provider": "openai", "name": name, "base_url": "http://127.0.0.1:9/v1"} for name in "xy"
+    }
+    member = {"name": "w", "model": ["x", "y"], "role": ["solver", "critic"]}
+    team = agentgraph.load({"models": models, "team": [member]}).team
+    assert (team.agents["w"].model, team.agents["w"].role.name) == ("x", "solver")
+    chosen = team.running(Program().choosing(team.menus[0], "y").choosing(team.menus[1], "critic"))
+    assert (chosen.agents["w"].model, chosen.agents["w"].role.name) == ("y", "critic")
+    with pytest.raises(InputError, match="no longer on its menu"):
+        team.running(Program(choices=(Choice("w", "model", "z"),)))
+
+
+def test_a_program_survives_json():
+    escalation = Escalation((Condition("b", ("a",), 0.3),), (Reliability("a", 1.5, -1, 0.2),))
+    program = Program(Topology.of(["a -> decision"]), (Choice("a", "model", "y"),), escalation)
+    assert Program.of(program.topology, program.data()) == program
