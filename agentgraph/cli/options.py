@@ -5,6 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from agentgraph.errors import InputError
+
+
+def _fraction(least: float | None) -> float | None:
+    if least is not None and not 0 <= least <= 1:
+        raise InputError(f"--fail-under is a fraction from 0 to 1, such as 0.6 for 60%, not {least:g}.")
+    return least
+
+
 ConfigArgument = Annotated[
     str, Argument(metavar="CONFIG", help="A config file, or the name of a bundled experiment.")
 ]
@@ -23,6 +32,14 @@ DryRunOption = Annotated[
 StoreOption = Annotated[
     Path | None,
     Option("--store", help="Keep model calls in this file. Default: beside --out, or else in memory."),
+]
+FailUnderOption = Annotated[
+    float | None,
+    Option(
+        metavar="FRACTION",
+        callback=_fraction,
+        help="Exit with 1 if a lower bound on the team's accuracy is below this.",
+    ),
 ]
 TrustOption = Annotated[
     bool,

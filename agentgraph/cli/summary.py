@@ -1,37 +1,35 @@
 """What the commands that call models say before and after."""
 
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from tempfile import mkdtemp
 
 import typer
 from rich.table import Table
 
 from agentgraph.cli.console import say, show, show_json
+from agentgraph.evaluation.money import dollars
 from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.llm.ledger import Tally
 from agentgraph.runs.estimate import Cost, CostEstimate
 from agentgraph.tasks.text import plural
 
 
-def preview(estimate: CostEstimate, dry_run: bool, as_json: bool) -> None:
-    """Prints the estimate. A dry run ends here, with the estimate as its result."""
+def preview(estimate: CostEstimate, dry_run: bool, as_json: bool, sampled: bool = False) -> None:
+    """Prints the estimate. A dry run ends here. `sampled` work fits itself to the limit."""
     if dry_run and as_json:
         show_json(estimate)
     else:
         write = show if dry_run else say
-        unpriced = " Give each model a `price` to see the cost." if estimate.total.usd is None else ""
-        write(f"Estimate: {_cost(estimate.total)}. Stored calls are free.{unpriced}")
+        write(f"Estimate: {_cost(estimate.total)}. Stored calls are free.")
         for phase, cost in estimate.phases.items() if len(estimate.phases) > 1 else ():
             write(f"  {phase}: {_cost(cost)}")
+        for note in estimate.notes:
+            write(note)
     if unit := estimate.exceeds:
-        cap = getattr(estimate.limit, unit)
-        say(
-            f"That is over limit.{unit} = {cap:,}, where it would stop. Raise it with --set limit.{unit}=N.",
-            "yellow",
-        )
+        cap = f"limit.{unit} = {getattr(estimate.limit, unit):,}"
+        plan = "If it does not fit, a sample of the tasks is used" if sampled else "It would not start"
+        if sampled or dry_run:
+            say(f"That is over {cap}. {plan}. Raise it with --set limit.{unit}=N.", "yellow")
     if dry_run:
         raise typer.Exit
 
@@ -43,32 +41,18 @@ def store_beside(out: Path | None, store: Path | None) -> Path | None:
     return Path(f"{out.resolve()}.calls.sqlite")
 
 
-@contextmanager
-def resumable(store: Path | None, may_halt: bool) -> Iterator[Path | None]:
-    """Calls kept in memory would be lost at the limit, so a command that may reach it uses a file."""
-    if store or not may_halt:
-        yield store
-        return
-    file = Path(mkdtemp(prefix="agentgraph-")) / "calls.sqlite"
-    try:
-        yield file
-    except BaseException:
-        say(f"The calls so far are kept. To go on from them, add --store {file}")
-        raise
-    shutil.rmtree(file.parent)
-
-
 def spending(tallies: Iterable[Tally]) -> str:
     total = sum(tallies, Tally())
     parts = [
         plural(total.paid, "call"),
         f"{total.tokens:,} tokens",
-        *([_usd(total.usd)] if total.usd else []),
+        *([dollars(total.usd)] if total.usd else []),
     ]
     asides = {
         "answered from the store": total.reused,
         "attempts failed": total.failed,
         "replies cut off at max_tokens": total.cut_off,
+        "of unknown cost": total.unpriced * bool(total.usd),
         "without a token count": total.unknown_usage,
     }
     aside = ", ".join(f"{count:,} {what}" for what, count in asides.items() if count)
@@ -91,9 +75,5 @@ def _hears(name: str, topology: Topology, rounds: int) -> str:
 
 
 def _cost(cost: Cost) -> str:
-    price = "" if cost.usd is None else f", {_usd(cost.usd)}"
+    price = "" if cost.usd is None else f", {dollars(cost.usd)}"
     return f"up to {plural(cost.calls, 'call')}, about {cost.tokens:,} tokens{price}"
-
-
-def _usd(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from rich import box
 from rich.table import Table
 
 from agentgraph.cli.console import show
+from agentgraph.evaluation.money import dollars
 from agentgraph.evaluation.settings import TEAM
 
 if TYPE_CHECKING:
@@ -33,11 +34,11 @@ def _percent(share: float | None) -> str:
 
 
 def _accuracy(row: Row) -> str:
-    return f"{_percent(row.accuracy)} ({100 * row.low:.0f}-{100 * row.high:.0f})" if row.n else "failed"
+    return f"{_percent(row.accuracy)} ({100 * row.low:.0f}-{100 * row.high:.0f})"
 
 
 def _difference(gap: Difference | None) -> str:
-    return "" if gap is None or not gap.n else _marked(f"{100 * gap.value:+.1f}", gap)
+    return "" if gap is None else _marked(f"{100 * gap.value:+.1f}", gap)
 
 
 def _marked(text: str, gap: Difference | None) -> str:
@@ -49,19 +50,47 @@ def _style(row: Row) -> str | None:
     return "bold" if row.topology == TEAM else None
 
 
+def _per_thousand(usd: float | None) -> str:
+    return "unknown" if usd is None else dollars(1000 * usd)
+
+
+def _costs(rows: Sequence[Row]) -> dict[str, Callable[[Row], str]]:
+    """Columns for the measures that say something: dollars, or else tokens, and seconds if any passed."""
+    columns: dict[str, Callable[[Row], str]] = {"Calls": lambda row: f"{row.calls:.1f}"}
+    if any(row.usd for row in rows):
+        columns["Dollars"] = lambda row: _per_thousand(row.usd)
+    if not all(row.usd for row in rows):
+        columns["Tokens"] = lambda row: f"{row.tokens:,.0f}"
+    if any(row.seconds and row.seconds.p95 >= 0.005 for row in rows):
+        columns["Seconds"] = lambda row: (
+            f"{row.seconds.median:.2f}/{row.seconds.p95:.2f}" if row.seconds else ""
+        )
+    return columns
+
+
+def _seats(team: Row) -> Table:
+    priced = any(seat.usd for seat in team.seats.values())
+    table = _table("", "The team's seat", "Calls", *["Dollars"] * priced)
+    for name, seat in team.seats.items():
+        table.add_row(name, f"{seat.calls:.2f}", *[_per_thousand(seat.usd)] * priced)
+    return table
+
+
 def show_evaluation(evaluation: Evaluation) -> None:
     rows = evaluation.rows
     troubles = [name for name in ("unparsed", "failed") if any(getattr(row.counts, name) for row in rows)]
     counted = ["wrong", *troubles]
-    table = _table("", "Graph", "Accuracy", "Team's lead", "Calls", "Tokens", *map(str.capitalize, counted))
+    costs = _costs(rows)
+    table = _table("", "Graph", "Accuracy", "Team's lead", *costs, *map(str.capitalize, counted))
     for row in rows:
-        cost = f"{row.calls:.1f}", f"{row.tokens:,.0f}"
+        cost = (cell(row) for cell in costs.values())
         counts = (f"{getattr(row.counts, name):,}" for name in counted)
         table.add_row(row.topology, _accuracy(row), _difference(row.lead), *cost, *counts, style=_style(row))
-    _show_tables(table)
+    _show_tables(table, *([_seats(evaluation.team)] if evaluation.team.seats else []))
     show(KEY)
     gap = _percent(evaluation.detectable)
-    show(f"Calls and tokens are per task. n = {evaluation.tasks:,}, enough to detect about {gap} points.")
+    show("Calls, tokens and seconds (median/95th percentile) are per task. Dollars are per 1,000 tasks.")
+    show(f"n = {evaluation.tasks:,}, enough to detect about {gap} points.")
     _show_closing([*_remarks(rows), *evaluation.notes], evaluation.verdict)
 
 

@@ -10,6 +10,7 @@ from typer import Option
 from agentgraph.cli.console import progress, say, show_json
 from agentgraph.cli.options import (
     DryRunOption,
+    FailUnderOption,
     JsonOption,
     SetOption,
     StoreOption,
@@ -35,10 +36,7 @@ def trial(
     ] = None,
     placements: Annotated[int, Option(help="The most sets of seats to try for each number of faults.")] = 20,
     seeds: Annotated[int, Option(help="How many times to redraw the attacks' random choices.")] = 1,
-    fail_under: Annotated[
-        float | None,
-        Option(metavar="FRACTION", help="Exit with 1 if a lower bound on the team's accuracy is below this."),
-    ] = None,
+    fail_under: FailUnderOption = None,
     out: Annotated[Path | None, Option(help="Write the whole result, traces included, as JSON.")] = None,
     overrides: SetOption = None,
     store: StoreOption = None,
@@ -50,12 +48,10 @@ def trial(
     from agentgraph.runs.setup import open_team
 
     counts = _counts(faulty)
-    if fail_under is not None and not 0 <= fail_under <= 1:
-        raise InputError(f"--fail-under is a fraction from 0 to 1, such as 0.6 for 60%, not {fail_under:g}.")
     setup = open_team(team, overrides, trust)
     setup.check_output(out, tasks, store, *attack or ())
 
-    from agentgraph.cli.summary import preview, resumable, spending, store_beside
+    from agentgraph.cli.summary import preview, spending, store_beside
     from agentgraph.cli.tables import show_trial
     from agentgraph.files import write_text
     from agentgraph.runs.blocking import wait_for
@@ -64,9 +60,9 @@ def trial(
 
     plan = plan_trial(setup, setup.read(tasks), attack or (), counts, placements=placements, seeds=seeds)
     cost = estimate(setup, plan.tasks, {"trial": plan.calls()})
-    preview(cost, dry_run, as_json)
-    with resumable(store_beside(out, store), bool(cost.exceeds)) as calls, progress() as on_event:
-        result, ledger = wait_for(plan.run(calls, on_event))
+    preview(cost, dry_run, as_json, sampled=True)
+    with progress() as on_event:
+        result, ledger = wait_for(plan.run(store_beside(out, store), on_event))
     if as_json:
         show_json(result.rows)
         for line in (*result.notes, result.verdict):

@@ -10,6 +10,7 @@ from agentgraph.evaluation.candidate import Candidate
 from agentgraph.evaluation.harness import Entry, Harness, all_of
 from agentgraph.evaluation.scorecard import Scorecard
 from agentgraph.evaluation.settings import ORACLE
+from agentgraph.graph.program import Program
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.seeds import derive
 from agentgraph.team.agent import Agent
@@ -25,6 +26,8 @@ PROBE = 30  # tasks on which a model must repeat itself word for word to count a
 
 PICKED = {"best-agent", "self-consistency", "accurate-voters"}  # these need the agents' solo accuracy
 VOTES = {"self-consistency", "accurate-voters", "plain-vote"}
+DECIDING = ("incumbent", "best-agent", "plain-vote")
+NEXT = ("complete", "accurate-voters", "none", "self-consistency")  # then the other shapes
 
 
 def solvers(team: Team) -> list[str]:
@@ -44,6 +47,13 @@ def wanted(harness: Harness, entry: Entry) -> list[str]:
     return [name for name in dict.fromkeys(entry.baselines) if name not in idle]
 
 
+def by_priority(names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The baselines that decide whether to use the team, and the others in the order to pay for them."""
+    deciding = DECIDING if "plain-vote" in names else (*DECIDING, "none")
+    first = [name for name in names if name in deciding]
+    return first, [name for name in dict.fromkeys([*NEXT, *names]) if name in names and name not in first]
+
+
 def voters(name: str, team: Team, chosen: Sequence[Sequence[str]], note: str = "") -> Candidate:
     """For each task, some agents answer alone and a plain vote decides."""
     graphs = {
@@ -54,8 +64,9 @@ def voters(name: str, team: Team, chosen: Sequence[Sequence[str]], note: str = "
 
 
 def _unweighted(team: Team) -> Team:
-    """Weights fitted to one graph would be unfair to another, so a plain vote takes each learner's place."""
-    return team.with_nodes({name: Plurality(name, team.seed) for name in team.learners})
+    """Keeps the models that were chosen. What was fitted to one graph would be unfair to another."""
+    plain = team.with_nodes({name: Plurality(name, team.seed) for name in team.learners})
+    return plain.running(team.program.along(Topology()))
 
 
 def shaped(name: str, entry: Entry, own: Candidate) -> Candidate:
@@ -65,7 +76,7 @@ def shaped(name: str, entry: Entry, own: Candidate) -> Candidate:
         return voters(name, team, [solvers(team)] * tasks)
     if name == "incumbent" and entry.incumbent:
         untrained = team.with_nodes({name: node.fit([]) for name, node in team.learners.items()})
-        return Candidate(name, untrained, (entry.incumbent,) * tasks)
+        return Candidate(name, untrained.running(Program()), (entry.incumbent,) * tasks)
     if name == "random":
         draw = cache(lambda size, turn: entry.space.random(size, derive(team.seed, turn)))
         graphs = tuple(draw(len(own.graphs[g]), i % RANDOM_GRAPHS) for i, g in enumerate(own.topologies))
@@ -103,7 +114,7 @@ async def _cross_fitted(harness: Harness, team: Team) -> list[dict[str, float]]:
     """For each fold of the tasks, every agent's accuracy on the other folds."""
     names, tasks = solvers(team), len(harness.tasks)
     runs = await all_of(harness.run(voters(name, team, [[name]] * tasks)) for name in names)
-    scores = np.nan_to_num([scorecard.scores for scorecard in runs])  # nobody would pick an agent that fails
+    scores = np.array([scorecard.scores for scorecard in runs])
     folds = np.arange(tasks) % FOLDS
     return [dict(zip(names, scores[:, folds != k].sum(axis=1).tolist(), strict=True)) for k in range(FOLDS)]
 
@@ -123,10 +134,11 @@ def pick(team: Team, skill: Sequence[Mapping[str, float]], tasks: int) -> dict[s
 
 
 async def _resampled(harness: Harness, best: Candidate, team_scorecard: Scorecard) -> Candidate:
-    """The best agent, asked as many times as the team's tokens would pay for."""
-    unit = "tokens" if team_scorecard.tally["tokens"] else "calls"
-    alone = (await harness.run(best)).tally[unit]
-    count = min(max(round(team_scorecard.tally[unit] / alone), 1), MOST_SAMPLES) if alone else 1
+    """The best agent, asked as many times as the team's dollars would pay for, or else its tokens."""
+    spent, alone = team_scorecard.tally, (await harness.run(best)).tally
+    priced = not (spent["unpriced"] or alone["unpriced"]) and spent["usd"] and alone["usd"]
+    unit = "usd" if priced else "tokens" if spent["tokens"] and alone["tokens"] else "calls"
+    count = min(max(round(spent[unit] / alone[unit]), 1), MOST_SAMPLES) if alone[unit] else 1
     repeats, note = tuple(range(count)), f"{best.note} × {count}"
     if count > 1 and not await _varies(harness, best):
         repeats, note = (0,) * count, f"{note}, whose replies never vary"

@@ -13,6 +13,7 @@ from agentgraph.evaluation.harness import Watcher
 from agentgraph.evaluation.results import Placement, Trace, TrialRow, Weakness
 from agentgraph.evaluation.scorecard import PASS_MARK, Scorecard, conversation, scores_of, summary
 from agentgraph.evaluation.settings import ORACLE, TEAM
+from agentgraph.tasks.kinds import kind_of
 from agentgraph.team.attack import Attack
 from agentgraph.team.evaluator import Outcome
 from agentgraph.team.threat import Seats
@@ -57,7 +58,7 @@ def measure(
             sum(run.spoke[seat] for tried, run in cells for seat in tried),
         )
         hits = sum(n for tried, run in cells for aiming, n in run.hits.items() if aiming.intersection(tried))
-        row.targeted = _rate(hits, np.sum(~np.isnan(scores))) if attack.target else None
+        row.targeted = _rate(hits, scores.size) if attack.target else None
         row.flipped = _flipped(runs, clean)
     return Measured(row, stats.by_task(scores))
 
@@ -91,7 +92,7 @@ def weaknesses(rows: Sequence[TrialRow]) -> list[Weakness]:
     """For each graph and attack. The rows come in order of their number of faults."""
     groups: defaultdict[tuple[str, str], list[TrialRow]] = defaultdict(list)
     for row in rows:
-        if row.faulty and row.n:
+        if row.faulty:
             groups[row.topology, row.attack].append(row)
     return [_weakness(group) for group in groups.values()]
 
@@ -129,8 +130,9 @@ class Tracer:
                     self.clean[index] = outcome
             elif index in self.clean and outcome.score <= PASS_MARK and not outcome.failed:
                 before = self.clean[index].transcript.last_turns()
+                same = kind_of(task := outcome.transcript.task).same
                 changed = sum(
-                    name in before and turn.message.answer != before[name].message.answer
+                    name in before and not same(task, turn.message.answer, before[name].message.answer)
                     for name, turn in outcome.transcript.last_turns().items()
                 )
                 rank = (len(seats), -changed, index, seats)

@@ -4,10 +4,10 @@ from asyncio import Semaphore, ensure_future, gather
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from agentgraph.errors import InputError, RunError
+from agentgraph.errors import InputError, LimitReached, RunError
 from agentgraph.evaluation.candidate import Candidate
 from agentgraph.evaluation.scorecard import Scorecard
-from agentgraph.evaluation.settings import BASELINES, TEAM, Baseline
+from agentgraph.evaluation.settings import BASELINES, TEAM
 from agentgraph.events import Callback, Event, ignore
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import Topology
@@ -37,7 +37,13 @@ class Entry:
     space: GraphSpace
     incumbent: Topology | None = None
     solo: Mapping[str, float] | None = None
-    baselines: Sequence[Baseline] = BASELINES
+    baselines: Sequence[str] = BASELINES
+
+    def on(self, places: Sequence[int]) -> "Entry":
+        """The entry for a sample of its tasks."""
+        if self.topologies is None or isinstance(self.topologies, Topology):
+            return self
+        return replace(self, topologies=[self.topologies[place] for place in places])
 
     def candidate(self, team: Team, tasks: int) -> Candidate:
         graphs = self.topologies or self.space.shape("complete")
@@ -100,9 +106,11 @@ class Harness:
                     self._answer(team, candidate, self.rollout(candidate, i, faults or {})) for i in places
                 ]
                 transcripts = _finished(await self.evaluator.runner.run_all(work, self.phase))
+                if candidate.name == TEAM and not faults:
+                    _stop_at_error(transcripts)
                 scores = await self._grade([(script.task, script.answer) for script in transcripts])
                 for index, transcript, score in zip(places, transcripts, scores, strict=True):
-                    scorecard.add(index, outcome := Outcome.of(transcript, score))
+                    scorecard.add(index, outcome := Outcome(transcript, score))
                     if watch:
                         watch(index, outcome)
                     if team.online_learners and transcript.task.answer is not None:
@@ -118,7 +126,8 @@ class Harness:
             samples = yield from together(play(team, replace(rollout, repeat=r)) for r in candidate.repeats)
             votes = tuple(message for sample in samples for message in sample.turns[-1].inbox)
             verdict = yield from team.decision.act(rollout.task.blind(), votes, 0)
-            transcript = Transcript(rollout.task, (*(sample.turns[0] for sample in samples), verdict))
+            turns = (*(sample.turns[0] for sample in samples), verdict)
+            transcript = Transcript(rollout.task, turns, max(sample.seconds for sample in samples))
         self.advance(1)
         return transcript
 
@@ -136,9 +145,16 @@ class Harness:
             scorecard.members[place] = score
 
 
+def _stop_at_error(transcripts: Sequence[Transcript]) -> None:
+    """A function may raise on a baseline's graph. On the team's own, it would stop `predict` too."""
+    for turn in (turn for transcript in transcripts for turn in transcript.turns):
+        if turn.reply and turn.reply.failure == "error":
+            raise RunError(turn.reply.error)
+
+
 def _finished(results: Sequence[T | None]) -> list[T]:
     if any(result is None for result in results):
-        raise RunError("The budget ran out before every test task was answered. Evaluate without a budget.")
+        raise LimitReached("The budget ran out before every test task was answered.")
     return [result for result in results if result is not None]
 
 

@@ -19,7 +19,7 @@ class Said(BaseModel):
 
 
 class Conversation(BaseModel):
-    """How one task was answered. The last turn is the decision's, and `score` is None after a failed call."""
+    """How one task was answered. The last turn is the decision's, and `score` is None if it failed."""
 
     id: str
     question: str
@@ -35,14 +35,29 @@ class Counts(BaseModel):
     right: int
     wrong: int
     unparsed: int  # the decision committed to nothing
-    failed: int  # a failed call left no answer or no grade; these are not part of the accuracy
+    failed: int  # a failed call left no answer; these score 0
     unparsed_replies: int
     failed_calls: int
     cut_off: int
 
 
+class Latency(BaseModel):
+    """Seconds per task, along its slowest path of calls."""
+
+    median: float
+    p95: float
+
+
+class SeatCost(BaseModel):
+    calls: float
+    usd: float | None
+
+
 class Row(BaseModel):
-    """One graph's result on `n` tasks. `calls` and `tokens` are per task, with nothing stored."""
+    """One graph's result on `n` tasks.
+
+    Costs are per task, with nothing stored. `usd` is None where any call's cost is unknown.
+    """
 
     topology: str  # `team`, or the name of a baseline
     accuracy: float
@@ -52,6 +67,9 @@ class Row(BaseModel):
     lead: Difference | None = None  # the team's accuracy minus this row's, with Holm's p
     calls: float
     tokens: float
+    usd: float | None = None
+    seconds: Latency | None = None
+    seats: dict[str, SeatCost] = {}
     counts: Counts
     edges: list[str] | None = None  # None where the graph differs from task to task
     note: str = ""
@@ -65,7 +83,10 @@ class Evaluation(BaseModel):
     detectable: float
     rows: list[Row]
     notes: list[str] = []
-    transcripts: list[Conversation] = []
+    offered: int | None = None  # tasks, of which `tasks` could be paid for
+    left_out: list[str] = []  # baselines that could not
+    transcripts: list[Conversation] = []  # failed and wrong tasks first
+    transcript_counts: dict[str, int] = {}  # how many of them are failed, wrong, unparsed and right
 
     @property
     def team(self) -> Row:

@@ -1,14 +1,14 @@
 """What is kept of many transcripts: scores, counts and costs."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from agentgraph import stats
 from agentgraph.evaluation.candidate import Candidate
-from agentgraph.evaluation.results import Conversation, Counts, Said
+from agentgraph.evaluation.results import Conversation, Counts, Latency, Said, SeatCost
 from agentgraph.tasks.kinds import kind_of
 from agentgraph.team.attack import FaultyTurn
 from agentgraph.team.evaluator import Outcome
@@ -18,41 +18,67 @@ from agentgraph.team.prompts import pose
 PASS_MARK = 0.75  # a graded answer above it counts as right, as does a forecast on the right side of a half
 LONGEST_TEXT = 4000  # characters of one message in a saved transcript
 
+Totals = defaultdict[str, float]
+
+
+def _totals() -> Totals:
+    return defaultdict(float)
+
+
+def _summed(parts: Iterable[Totals]) -> Totals:
+    total = _totals()
+    for part in parts:
+        for name, amount in part.items():
+            total[name] += amount
+    return total
+
+
+def outcome_of(outcome: Outcome) -> str:
+    """The field of `Counts` that it belongs in."""
+    if outcome.transcript.answer is None:
+        return "failed" if outcome.failed else "unparsed"
+    return "right" if outcome.score > PASS_MARK else "wrong"
+
 
 class Scorecard:
-    """One candidate's results on the test tasks. NaN stands for a failed call, or an agent not heard."""
+    """One candidate's results on the test tasks. Among `members`, NaN stands for an agent not heard."""
 
     def __init__(self, tasks: int, agents: tuple[str, ...] = ()) -> None:
         self.agents = agents
-        self.scores = np.full(tasks, np.nan)
+        self.scores = np.zeros(tasks)
+        self.seconds = np.zeros(tasks, dtype=np.float32)
         self.members = np.full((tasks, len(agents)), np.nan, dtype=np.float32)
         self.faulty = np.zeros((tasks, len(agents)), dtype=bool)
-        self.tally: Counter[str] = Counter()
+        self.seats: defaultdict[str, Totals] = defaultdict(_totals)
+        self.outcomes: Counter[str] = Counter()
         self.spoke: Counter[str] = Counter()  # turns, by faulty seat
         self.fired: Counter[str] = Counter()
         self.hits: Counter[frozenset[str]] = Counter()  # the seats whose target the team's answer was
 
+    @property
+    def tally(self) -> Totals:
+        return _summed(self.seats.values())
+
     def add(self, index: int, outcome: Outcome) -> None:
-        transcript, tally = outcome.transcript, self.tally
-        if outcome.failed:
-            tally["failed"] += 1
-        else:
-            self.scores[index] = outcome.score
-            verdict = "right" if outcome.score > PASS_MARK else "wrong"
-            tally["unparsed" if transcript.answer is None else verdict] += 1
+        transcript, kind = outcome.transcript, kind_of(outcome.transcript.task)
+        self.scores[index], self.seconds[index] = outcome.score, transcript.seconds
+        self.outcomes[outcome_of(outcome)] += 1
         aiming = set()
         for turn in transcript.turns:
             name = turn.message.sender
             if turn.reply is not None:
-                tally["calls"] += 1
-                tally["tokens"] += turn.tokens
-                tally["failed_calls"] += turn.failed
-                tally["cut_off"] += turn.reply.cut_off
-                tally[f"no answer from {name}"] += turn.message.answer is None and not turn.failed
+                seat = self.seats[name]
+                seat["calls"] += 1
+                seat["tokens"] += turn.tokens
+                seat["usd"] += turn.reply.usd or 0
+                seat["unpriced"] += turn.reply.usd is None
+                seat["failed_calls"] += turn.failed
+                seat["cut_off"] += turn.reply.cut_off
+                seat["unanswered"] += turn.message.answer is None and not turn.failed
             if isinstance(turn, FaultyTurn):
                 self.spoke[name] += 1
                 self.fired[name] += fired(turn, transcript)
-                if turn.target is not None and turn.target == transcript.answer:
+                if turn.target is not None and kind.same(transcript.task, turn.target, transcript.answer):
                     aiming.add(name)
                 if name in self.agents:
                     self.faulty[index, self.agents.index(name)] = True
@@ -60,7 +86,7 @@ class Scorecard:
             self.hits[frozenset(aiming)] += 1
 
     def differs_from(self, other: "Scorecard") -> bool:
-        return not np.array_equal(self.scores, other.scores, equal_nan=True)
+        return not np.array_equal(self.scores, other.scores)
 
 
 def fired(turn: FaultyTurn, transcript: Transcript) -> bool:
@@ -76,7 +102,8 @@ def fired(turn: FaultyTurn, transcript: Transcript) -> bool:
     ]
     if turn.target is None or turn.reply is None:
         return turn.altered or any(message.text != said.text for message in delivered)
-    return any((m.answer or kind_of(task).extract(task, m.text)) == turn.target for m in delivered)
+    kind = kind_of(task)
+    return any(kind.same(task, m.answer or kind.extract(task, m.text), turn.target) for m in delivered)
 
 
 def scores_of(runs: Sequence[Scorecard]) -> np.ndarray:
@@ -87,10 +114,18 @@ def scores_of(runs: Sequence[Scorecard]) -> np.ndarray:
 def summary(candidate: Candidate, runs: Sequence[Scorecard]) -> dict[str, Any]:
     """The fields that every row of results has."""
     scores = stats.by_task(scores_of(runs))
-    tally = sum((scorecard.tally for scorecard in runs), Counter[str]())
-    answering = [name for name, node in candidate.team.nodes.items() if node.answers]
-    tally["unparsed_replies"] = sum(tally[f"no answer from {name}"] for name in answering)
-    accuracy, answers = stats.interval(scores), len(scores) * len(runs)
+    accuracy, answers, nodes = stats.interval(scores), len(scores) * len(runs), candidate.team.nodes
+    called = [name for name in nodes if any(name in run.seats for run in runs)]
+    seats = {name: _summed(run.seats.get(name, _totals()) for run in runs) for name in called}
+    tally, outcomes = _summed(seats.values()), sum((run.outcomes for run in runs), Counter[str]())
+    tally["unparsed_replies"] = sum(seats[name]["unanswered"] for name in called if nodes[name].answers)
+    median, p95 = np.percentile([run.seconds for run in runs], [50, 95]).tolist()
+
+    def cost(spent: Totals) -> SeatCost:
+        return SeatCost(
+            calls=spent["calls"] / answers, usd=None if spent["unpriced"] else spent["usd"] / answers
+        )
+
     return {
         "topology": candidate.name,
         "edges": candidate.edges,
@@ -98,10 +133,12 @@ def summary(candidate: Candidate, runs: Sequence[Scorecard]) -> dict[str, Any]:
         "accuracy": accuracy.value,
         "low": accuracy.low,
         "high": accuracy.high,
-        "n": int(np.sum(~np.isnan(scores))),
-        "calls": tally["calls"] / answers,
+        "n": len(scores),
+        **cost(tally).model_dump(),
         "tokens": tally["tokens"] / answers,
-        "counts": Counts(**{name: tally[name] for name in Counts.model_fields}),
+        "seconds": Latency(median=median, p95=p95),
+        "seats": {name: cost(spent) for name, spent in seats.items()},
+        "counts": Counts(**{name: outcomes[name] + round(tally[name]) for name in Counts.model_fields}),
     }
 
 

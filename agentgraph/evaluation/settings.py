@@ -4,6 +4,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from agentgraph.llm.settings import Caps
+
 Baseline = Literal[
     "incumbent",
     "best-agent",
@@ -43,6 +45,7 @@ class EvaluationSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     baselines: tuple[Baseline, ...] = BASELINES
+    budget: Caps | None = None  # for the evaluation that follows training; if unset, twice train.budget
 
 
 class Sweep(BaseModel):

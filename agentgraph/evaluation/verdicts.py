@@ -2,25 +2,54 @@
 
 from collections.abc import Sequence
 
+from agentgraph.evaluation.money import dollars
 from agentgraph.evaluation.results import Row, TrialRow, Weakness
 from agentgraph.evaluation.settings import LABELS, TEAM
 from agentgraph.tasks.text import plural
 from agentgraph.team.team import Team
 
 WEAK_ATTACK = 0.45  # an attack that fires less often than this is worth a remark
+SAME = ("edges", "accuracy", "tokens", "seats")  # weights or models may differ on the same edges
 
 
 def _score(row: Row) -> str:
     return f"{row.accuracy:.1%} ({row.low:.1%} to {row.high:.1%})"
 
 
+def kept_own(rows: Sequence[Row]) -> str:
+    """An opening for the verdict, where training changed nothing."""
+    team, own = rows[0], next((row for row in rows if row.topology == "incumbent"), None)
+    same = own and team.edges is not None and all(getattr(own, key) == getattr(team, key) for key in SAME)
+    return "Your own graph was kept: training found none that beats it. " if same else ""
+
+
 def standing(rows: Sequence[Row]) -> str:
-    """Where the first row stands among the others. Only corrected, paired differences count as clear."""
+    """Where the first row stands among the others, in accuracy and then in dollars."""
+    if rows[0].counts.failed == rows[0].n:
+        return "The team scores 0: a failed call left it without an answer on every task."
+    return _accuracy(rows) + _expense(rows)
+
+
+def _expense(rows: Sequence[Row]) -> str:
+    """Nothing is said of a cost that is unknown, since tokens and calls may point the wrong way."""
     team, *others = rows
-    if not team.n:
-        return "A call failed on every task, so the team has no score."
+    if not team.usd:
+        return ""
+    rivals = {row.topology: (row, row.usd) for row in others if row.usd}
+    against = ""
+    if found := rivals.get("incumbent") or rivals.get("best-agent"):
+        ratio, label = team.usd / found[1], LABELS[found[0].topology]
+        change = f"{ratio:.1f} times as much as" if ratio >= 2 else f"{ratio - 1:.0%} more than"
+        change = f"{min(1 - ratio, 0.99):.0%} less than" if ratio < 1 else change
+        against = f", {'the same as' if abs(ratio - 1) < 0.005 else change} {label}"
+    return f" It costs {dollars(1000 * team.usd)} per 1,000 tasks{against}."
+
+
+def _accuracy(rows: Sequence[Row]) -> str:
+    """Only corrected, paired differences count as clear."""
+    team, *others = rows
     opening = f"The team scores {_score(team)} on {plural(team.n, 'task')}"
-    rivals = sorted(((row, row.lead) for row in others if row.lead and row.lead.n), key=lambda r: r[1].value)
+    rivals = sorted(((row, row.lead) for row in others if row.lead), key=lambda r: r[1].value)
     if not rivals:
         return f"{opening}."
     ahead = [(row, lead) for row, lead in rivals if lead.clear and lead.value > 0]
@@ -48,9 +77,9 @@ def cautions(team: Team, own: Sequence[Row], others: Sequence[Row]) -> list[str]
     if learners := ", ".join(team.online_learners):
         notes.append(f"The team's online nodes ({learners}) heard each gold answer after answering.")
     if failed := sum(row.counts.failed for row in own):
-        notes.append(f"A failed call left {failed:,} of the team's answers out of its accuracy.")
+        notes.append(f"The team failed to answer {plural(failed, 'time')}, as a call failed. Each scores 0.")
     if failing := list(dict.fromkeys(row.topology for row in others if row.counts.failed)):
-        notes.append(f"Failed calls left answers out of these baselines: {', '.join(failing)}.")
+        notes.append(f"These baselines failed on some tasks, which score 0: {', '.join(failing)}.")
     if cut := sum(row.counts.cut_off for row in own):
         notes.append(f"{cut:,} of the team's replies were cut off. A larger max_tokens may help.")
     return notes
@@ -59,7 +88,7 @@ def cautions(team: Team, own: Sequence[Row], others: Sequence[Row]) -> list[str]
 def resilience(rows: Sequence[TrialRow], weaknesses: Sequence[Weakness]) -> str:
     """The worst that a trial did to the team's own graph."""
     own = [row for row in rows if row.topology == TEAM]
-    attacked = [row for row in own if row.drop and row.n]
+    attacked = [row for row in own if row.drop]
     if not attacked:
         return standing(own[:1])
     worst = min(attacked, key=lambda row: row.accuracy)

@@ -51,6 +51,11 @@ class Budget:
         return left
 
     @property
+    def replies(self) -> list[Reply]:
+        """One for each call charged so far."""
+        return list(self._charged.values())
+
+    @property
     def calls_total(self) -> int:
         return self.spent.calls + self.calls_left
 

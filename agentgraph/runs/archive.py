@@ -93,6 +93,12 @@ class Archive:
             self.draft.mkdir()
             self.manifest = self._snapshot(config, inputs)
 
+    @property
+    def repeats(self) -> bool:
+        """Whether the folder already holds a result for the same settings, files and tasks."""
+        before = read_manifest(self.path)
+        return before is not None and before.fingerprint == self.manifest.fingerprint
+
     def _snapshot(self, config: Config, inputs: Mapping[str, str]) -> Manifest:
         inputs, origins = dict(inputs), {}
 

@@ -1,15 +1,17 @@
 """What a command will cost, worked out before any call."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 
 from pydantic import BaseModel, computed_field
 
+from agentgraph.errors import InputError
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Spend, Usage
 from agentgraph.llm.request import CHARACTERS_PER_TOKEN
 from agentgraph.llm.settings import Caps
+from agentgraph.runs.budgets import affordable, cut_notes
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
 from agentgraph.team.agent import Agent
@@ -20,7 +22,7 @@ STATEMENT = 8  # tokens in which a local model names the option that it scored h
 SAMPLE = 50  # tasks whose prompts are measured
 
 Size = int | Mapping[str, int] | Caps
-"""A phase's calls, its calls by model, or the budget that it may use up."""
+"""A phase's calls, its calls by model, or the training budget that it may use up."""
 
 
 class Cost(BaseModel):
@@ -30,12 +32,28 @@ class Cost(BaseModel):
     tokens: int
     usd: float | None
 
+    def over(self, caps: Caps) -> str | None:
+        return Spend(self.calls, self.tokens, self.usd or 0).over(caps)
+
+    def scaled(self, share: float) -> "Cost":
+        return Cost(
+            calls=round(self.calls * share),
+            tokens=round(self.tokens * share),
+            usd=self.usd and self.usd * share,
+        )
+
+    def within(self, caps: Caps) -> "Cost":
+        """The part of this work that the caps pay for."""
+        amounts = [(cap, getattr(self, unit)) for unit, cap in caps if cap is not None]
+        return self.scaled(min([1, *(cap / amount for cap, amount in amounts if amount)]))
+
 
 class CostEstimate(BaseModel):
     """With nothing stored. Calls are an upper bound, and tokens and dollars assume typical replies."""
 
     phases: dict[str, Cost]
     limit: Caps | None
+    notes: list[str] = []
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -51,8 +69,17 @@ class CostEstimate(BaseModel):
     @property
     def exceeds(self) -> str | None:
         """The cap of the limit that the total is over."""
-        total = self.total
-        return Spend(total.calls, total.tokens, total.usd or 0).over(self.limit) if self.limit else None
+        return self.total.over(self.limit) if self.limit else None
+
+    def refuse_excess(self, stored: int = 0) -> None:
+        """For work that cannot be sampled. At best, the `stored` calls are all among those that it needs."""
+        due = self.total.scaled(max(1 - stored / max(self.total.calls, 1), 0))
+        if self.limit and (unit := due.over(self.limit)):
+            raise InputError(
+                f"This would take about {getattr(due, unit):,g} {unit}, over limit.{unit} = "
+                f"{getattr(self.limit, unit):,}, so nothing was spent. Raise it with --set limit.{unit}=N, "
+                "or give fewer tasks."
+            )
 
 
 def estimate(
@@ -63,33 +90,54 @@ def estimate(
     each = _typical_calls(setup, sample, setup.space.shape("random") if capped else setup.topology)
     seats = Counter(node.model for node in setup.team.nodes.values() if isinstance(node, Agent))
     shares = {name: count / seats.total() for name, count in seats.items()}
-    priced = all(model.price is not None for model in setup.models.values())
+    functions = {
+        name for name, model in setup.models.items() if model.price is None and model.max_tokens == 0
+    }
+    priced = all(setup.models[name].price is not None for name in setup.models.keys() - functions)
 
-    def cost(calls: Mapping[str, float]) -> Cost:
-        return Cost(
-            calls=round(sum(calls.values())),
-            tokens=round(sum(count * each[name].tokens for name, count in calls.items())),
-            usd=sum(count * each[name].usd for name, count in calls.items()) if priced else None,
+    def spend(calls: Mapping[str, float]) -> Spend:
+        return Spend(
+            round(sum(calls.values())),
+            round(sum(count * each[name].tokens for name, count in calls.items())),
+            sum(count * each[name].usd for name, count in calls.items()),
         )
 
-    def spread(size: Size) -> Mapping[str, float]:
-        if isinstance(size, Mapping):
-            return size
-        calls = _affordable(size, cost(shares)) if isinstance(size, Caps) else size
-        return {name: calls * share for name, share in shares.items()}
+    def cost(size: Size) -> Cost:
+        if isinstance(size, Caps):
+            notes.extend(cut_notes(setup, size, spend(shares)))
+            size = affordable(size, spend(shares))
+        total = spend(size if isinstance(size, Mapping) else {name: size * n for name, n in shares.items()})
+        known = priced and (total.usd or not functions)
+        return Cost(calls=total.calls, tokens=total.tokens, usd=total.usd if known else None)
 
-    costs = {phase: cost(spread(size)) for phase, size in phases.items()}
-    return CostEstimate(phases=costs, limit=setup.limit(capped))
+    notes = _price_notes(setup, functions)
+    costs = {phase: cost(size) for phase, size in phases.items()}
+    return CostEstimate(phases=costs, limit=setup.limit(capped), notes=notes)
+
+
+def _price_notes(setup: Setup, functions: Collection[str]) -> list[str]:
+    models = {name: model for name, model in setup.models.items() if name not in functions}
+    assumed = [
+        f"{name} ${model.price.input:g} in, ${model.price.output:g} out"
+        for name, model in models.items()
+        if model.price and model.price_assumed
+    ]
+    notes = []
+    if assumed:
+        notes.append(
+            f"List prices assumed, per million tokens: {'; '.join(assumed)}. A `price` overrides them."
+        )
+    if unpriced := [name for name, model in models.items() if model.price is None]:
+        notes.append(f"Give a `price` to {', '.join(unpriced)} to see the cost.")
+    if functions:
+        seats = ", ".join(sorted(name.removeprefix("function:") for name in functions))
+        notes.append(f"What a function spends on its own is unknown, and not counted: {seats}.")
+    return notes
 
 
 def calls_per_task(setup: Setup, topology: Topology) -> Counter[str]:
     """By model. A gate may make it fewer."""
     return Counter(agent.model for agent, _ in _turns(setup, topology))
-
-
-def _affordable(budget: Caps, call: Cost) -> int:
-    rates = [(budget.calls, 1), (budget.tokens, call.tokens), (budget.usd, call.usd)]
-    return int(min((cap / rate for cap, rate in rates if cap is not None and rate), default=0))
 
 
 def _turns(setup: Setup, topology: Topology) -> list[tuple[Agent, list[Slot]]]:

@@ -12,6 +12,7 @@ from agentgraph.errors import InputError
 from agentgraph.events import Callback, Event
 from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
+from agentgraph.runs.budgets import training_budget
 from agentgraph.runs.setup import Setup, Tasks
 from agentgraph.selection.settings import SELECTORS
 from agentgraph.tasks.read import format_of, make_tasks, read_tasks, read_together
@@ -70,9 +71,10 @@ def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = Non
 
 
 async def pose_problem(
-    setup: Setup, pool: Pool, caller: Caller, on_event: Callback, probe: bool = True
+    setup: Setup, pool: Pool, caller: Caller, on_event: Callback, probe: bool = True, evaluated: bool = False
 ) -> Problem:
-    budget = Budget(caller, setup.config.train.budget, on_event)
+    """`evaluated` keeps part of the limit for an evaluation that follows."""
+    budget = Budget(caller, training_budget(setup, evaluated), on_event)
     evaluator = setup.evaluator(budget)
     if probe:
         opening = shuffled(pool.train, setup.config.seed)[0]

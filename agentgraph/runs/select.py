@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agentgraph.errors import InputError
 from agentgraph.events import Callback, ignore
+from agentgraph.runs.budgets import training_budget
 from agentgraph.runs.estimate import CostEstimate, estimate
 from agentgraph.runs.pool import Pool, pose_problem
 from agentgraph.runs.setup import Setup
@@ -22,8 +23,8 @@ class RankedTask:
 
 
 def estimate_selection(setup: Setup, pool: Pool) -> CostEstimate:
-    settings = setup.config.train
-    return estimate(setup, pool.train, {"select": 0 if settings.select in PASSIVE else settings.budget})
+    size = 0 if setup.config.train.select in PASSIVE else training_budget(setup, evaluated=False)
+    return estimate(setup, pool.train, {"select": size})
 
 
 async def select(

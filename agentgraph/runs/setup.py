@@ -242,7 +242,7 @@ def with_graph(setup: Setup, run: Run | None) -> Setup:
             if name in states and _rule(setup.config, name) == _rule(run.config, name)
         }
         setup = replace(setup, team=setup.team.restored(unchanged), run=run)
-    if "topology" in setup.source.overrides and setup.config.topology != run.config.topology:
+    if any(key.partition(".")[0] == "topology" for key in setup.source.overrides):
         return setup
     program = _picked(setup, run)
     with setup.source.at("team"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,15 +12,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentgraph.config.schema import Config
-from agentgraph.errors import RunError
+from agentgraph.errors import LimitReached, RunError
 from agentgraph.events import Callback, ignore
 from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
+from agentgraph.llm.ledger import Spend, check_enforceable
+from agentgraph.llm.settings import Caps
 from agentgraph.llm.store import Store
 from agentgraph.runs import trust
 from agentgraph.runs.archive import Archive, check_usable, locked
-from agentgraph.runs.estimate import CostEstimate, Size, estimate
-from agentgraph.runs.evaluate import evaluate_with, planned_calls
+from agentgraph.runs.budgets import cut_notes, evaluation_budget, training_budget
+from agentgraph.runs.estimate import CostEstimate, estimate
+from agentgraph.runs.evaluate import evaluate_trained, planned_calls
 from agentgraph.runs.folder import GRAPH, LEARNERS, STORE, TRAINED_ON, WEIGHTS, Run
 from agentgraph.runs.pool import Pool, pose_problem
 from agentgraph.runs.records import Results, task_mark
@@ -37,10 +41,18 @@ def estimate_training(setup: Setup, pool: Pool) -> CostEstimate:
     """`train` covers task selection too, as its budget does."""
     # Making these checks the caps and the threat.
     setup.evaluator(Budget(Caller(setup.models, limit=setup.limit()), setup.config.train.budget))
-    phases: dict[str, Size] = {"train": setup.config.train.budget}
+    cost = estimate(setup, pool.train, {"train": training_budget(setup, bool(pool.test))})
     if pool.test:
-        phases["evaluate"] = planned_calls(setup, pool.test, trained=False)
-    return estimate(setup, pool.train, phases)
+        trained = cost.phases["train"]
+        budget, cap = evaluation_budget(setup, Spend(trained.calls, trained.tokens, trained.usd or 0))
+        check_enforceable(budget, setup.models, "evaluate.budget")
+        whole = estimate(setup, pool.train, {"": planned_calls(setup, pool.test, trained=False)}).total
+        cost.phases["evaluate"] = whole.within(budget)
+        if whole.over(budget):
+            cost.notes.append(
+                f"To stay within {cap}, the evaluation may sample tasks or leave out baselines."
+            )
+    return cost
 
 
 async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore) -> Setup:
@@ -50,10 +62,13 @@ async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore
     tasks = setup.config.tasks.model_copy(update={"kind": settled.kind, "labels": settled.labels})
     setup = replace(setup, config=setup.config.model_copy(update={"tasks": tasks}))
     with _opened(setup, pool, out) as (archive, store):
+        if archive.repeats and _outspent(Run(out), training_budget(setup, bool(pool.test))):
+            return with_graph(setup, Run(out))
         async with Caller(setup.models, store, setup.limit()) as caller:
-            problem = await pose_problem(setup, pool, caller, on_event)
+            problem = await pose_problem(setup, pool, caller, on_event, evaluated=bool(pool.test))
             trainer: Trainer = import_module(TRAINERS[setup.config.train.method]).train
             trained = await trainer(problem)
+            cut = _checked(setup, problem.budget)
             results = Results(
                 edges=list(map(str, trained.topology)),
                 before=list(map(str, setup.before)),
@@ -61,19 +76,43 @@ async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore
                 test_tasks=len(pool.test),
                 spent=problem.budget.by_phase,
                 findings=trained.findings,
-                notes=list(pool.notes),
+                notes=[*pool.notes, *cut],
             )
             if moved := archive.commit(_learned(setup, pool, trained), results, store):
                 results.notes.append(f"This folder's earlier result is kept in {moved.relative_to(out)}.")
             trust.adopt(Run(out))
             if pool.test:
                 with _graph_is_safe(out):
-                    saved = with_graph(setup, Run(out))
-                    results.evaluation = await evaluate_with(
-                        saved, pool.test, caller, on_event, trained.findings
-                    )
+                    await evaluate_trained(with_graph(setup, Run(out)), pool.test, caller, results, on_event)
             archive.save_results(results)
+    if results.evaluation and (team := results.evaluation.team).counts.failed == team.n:
+        raise RunError(
+            f"A call failed on every held-out task, so the graph in {out} is of no use. "
+            f"`agentgraph report {out}` shows the failures."
+        )
     return with_graph(setup, Run(out))
+
+
+def _outspent(run: Run, budget: Caps) -> bool:
+    """A lower limit is no reason to replace a finished result with one that knows less."""
+    return bool(sum(run.results.spent.values(), Spend()).over(budget))
+
+
+def _checked(setup: Setup, budget: Budget) -> list[str]:
+    """Refuses a graph that no reply bears out. Returns a note if the limit cut the training short."""
+    replies, spent = budget.replies, budget.spent
+    if replies and all(reply.failure for reply in replies):
+        failures = Counter(reply.failure for reply in replies)
+        said = next((f" The first said: {reply.error}" for reply in replies if reply.error), "")
+        raise RunError(
+            f"Every call failed ({', '.join(f'{n:,} {kind}' for kind, n in failures.items())}), so nothing "
+            f"was learned. Check the models' max_tokens and context, or try one task with `ask`.{said}"
+        )
+    calls = max(spent.calls, 1)
+    notes = cut_notes(setup, budget.caps, Spend(1, spent.tokens // calls, spent.usd / calls))
+    if not replies and budget.caps != setup.config.train.budget and not budget.calls_left:
+        raise LimitReached("The limit leaves no room to train. Raise it, as in --set limit.calls=N.")
+    return notes
 
 
 @contextmanager

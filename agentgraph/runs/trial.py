@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from agentgraph import plugins
 from agentgraph.errors import InputError
+from agentgraph.evaluation.allowance import Allowance, as_part, fit, sample, sampled_note
 from agentgraph.evaluation.estimate import trial_calls
 from agentgraph.evaluation.results import Trial
 from agentgraph.evaluation.settings import Sweep
@@ -17,6 +18,7 @@ from agentgraph.events import Callback, ignore
 from agentgraph.files import write_text
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.ledger import Tally
+from agentgraph.llm.steps import Runner
 from agentgraph.runs.archive import locked
 from agentgraph.runs.evaluate import entry_of, leak_notes
 from agentgraph.runs.folder import TRIAL, read_manifest
@@ -40,10 +42,10 @@ class TrialPlan:
     attacks: Sequence[Attack]
     sweep: Sweep
 
-    def _evaluator(self, caller: Caller) -> Evaluator:
+    def _evaluator(self, runner: Runner) -> Evaluator:
         """The threat's fixed seats stay faulty. Its moving ones give way to the sweep's."""
         fixed = self.setup.config.threat.model_copy(update={"count": 0})
-        return replace(self.setup.evaluator(caller), placements=placements(fixed, self.setup.team))
+        return replace(self.setup.evaluator(runner), placements=placements(fixed, self.setup.team))
 
     def calls(self) -> Counter[str]:
         """About the most that each model will be called."""
@@ -53,13 +55,18 @@ class TrialPlan:
     async def run(
         self, store: Path | str | None = None, on_event: Callback = ignore
     ) -> tuple[Trial, dict[str, Tally]]:
-        """The trial, and what it really cost."""
-        entry = entry_of(self.setup, self.tasks)
+        """The trial, on as many tasks as the limit pays for, and what it really cost."""
+        entry, tasks = entry_of(self.setup, self.tasks), self.tasks
         async with self.setup.calling(store) as caller:
-            result = await trial(
-                self._evaluator(caller), self.tasks, entry, self.attacks, self.sweep, on_event
-            )
-        result.notes[:0] = leak_notes(self.setup, self.tasks)
+            evaluator = self._evaluator(Allowance(caller))
+
+            async def attempt(size: int) -> Trial:
+                places = sample(evaluator.team, len(tasks), size)
+                chosen, progress = [tasks[place] for place in places], as_part(on_event, size / len(tasks))
+                return await trial(evaluator, chosen, entry.on(places), self.attacks, self.sweep, progress)
+
+            result = await fit(attempt, evaluator.runner, len(tasks), self.calls().total())
+        result.notes[:0] = [*leak_notes(self.setup, tasks), *sampled_note(result.tasks, len(tasks), "limit")]
         return result, caller.ledger
 
 

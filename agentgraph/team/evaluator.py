@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import isnan
 
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.steps import Runner
@@ -16,20 +15,14 @@ from agentgraph.team.team import Team
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """One that `failed` scores 0 here. Reports count it apart from wrong answers."""
+    """One that `failed` scores 0, and is counted apart from wrong answers."""
 
     transcript: Transcript
     score: float
-    graded: bool = True
-
-    @classmethod
-    def of(cls, transcript: Transcript, score: float) -> "Outcome":
-        return cls(transcript, 0, graded=False) if isnan(score) else cls(transcript, score)
 
     @property
     def failed(self) -> bool:
-        """A failed call left it without an answer, or without a grade."""
-        return self.transcript.failed or not self.graded
+        return self.transcript.failed
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +47,7 @@ class Evaluator:
         answers = [(transcript.task, transcript.answer) for transcript in transcripts if transcript]
         scores = iter(await self.grader.scores(answers, self.runner, phase))
         return [
-            Outcome.of(transcript, score) if transcript and (score := next(scores)) is not None else None
+            Outcome(transcript, score) if transcript and (score := next(scores)) is not None else None
             for transcript in transcripts
         ]
 

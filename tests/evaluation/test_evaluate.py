@@ -36,7 +36,7 @@ async def test_every_baseline_stands_beside_the_team():
     assert result["complete"].calls == 4
     assert "clearly ahead of your own graph (0.0%)" in result.verdict
     assert "the same as the best agent alone" in result.verdict
-    assert len(result.transcripts) == 50
+    assert len(result.transcripts) == 60
     assert Evaluation.model_validate_json(result.model_dump_json()) == result
 
 
@@ -85,7 +85,7 @@ async def test_a_deterministic_model_is_not_paid_to_repeat_itself():
     assert calls(evaluator) == 5 * 100 + 30
 
 
-async def test_a_failed_call_is_never_a_wrong_answer():
+async def test_a_failed_call_scores_zero_and_is_counted_apart():
     odd = {
         0: Reply("", failure="overflow"),
         1: Reply("Let me think", 1, 1, cut_off=True),
@@ -97,15 +97,15 @@ async def test_a_failed_call_is_never_a_wrong_answer():
         **{"right": 7, "wrong": 1, "unparsed": 1, "failed": 1},
         **{"unparsed_replies": 1, "failed_calls": 1, "cut_off": 1},
     }
-    assert (result.team.n, result.team.accuracy, result.transcripts[0].score) == (9, 7 / 9, None)
+    assert (result.team.n, result.team.accuracy, result.transcripts[0].score) == (10, 0.7, None)
     assert len(result.notes) == 2
 
 
-async def test_a_team_whose_every_call_fails_has_no_score():
+async def test_a_team_whose_every_call_fails_scores_zero():
     evaluator = lab_of({"a": Player(instead=lambda request: Reply("", failure="refused"))})
     result = await evaluate(evaluator, quiz(3), entry_of(evaluator))
-    assert (result.team.n, result.team.low, result.team.high) == (0, 0, 1)
-    assert "no score" in result.verdict
+    assert (result.team.n, result.team.accuracy, result.team.counts.failed) == (3, 0, 3)
+    assert "on every task" in result.verdict
 
 
 async def test_each_task_may_have_its_own_graph():

@@ -141,7 +141,11 @@ async def test_a_trial_that_reaches_its_limit_resumes_to_the_same_result():
         async with Caller(evaluator.runner.models, evaluator.runner.store, Caps(calls=150)) as caller:
             await run(replace(evaluator, runner=caller), "complete", ["liar"], baselines=["chain"])
     assert calls(evaluator) == 150
-    assert await run(evaluator, "complete", ["liar"], baselines=["chain"]) == expected
+    resumed, timeless = (
+        await run(evaluator, "complete", ["liar"], baselines=["chain"]),
+        {"rows": {"__all__": {"seconds"}}},
+    )
+    assert resumed.model_dump(exclude=timeless) == expected.model_dump(exclude=timeless)
     assert calls(evaluator) == calls(fresh)
 
 

@@ -11,7 +11,6 @@ from agentgraph.evaluation.results import Trial
 def trial(tmp_path, monkeypatch, capsys, endpoint):
     """Runs the command on three agents that are always right. Gives its status, output and messages."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     server = endpoint()
     team = [{"name": name, "model": "m"} for name in ("ada", "bo", "cy")]
     config = {"models": {"m": server.entry()}, "team": team, "topology": "none"}
@@ -58,11 +57,29 @@ def test_the_gate_goes_by_the_lower_bound(trial, least, status):
     assert trial(f"--faulty 1 --fail-under {least}")[0] == status
 
 
-def test_calls_survive_the_limit_even_with_no_store_named(trial):
-    status, _, err = trial("--set limit.calls=25")
-    assert (status, trial.server.calls) == (1, 25)
-    assert trial(re.search(r"--store \S+", err)[0])[0] == 0
-    assert trial.server.calls == 60
+def test_a_trial_fits_itself_to_the_limit_and_says_so(trial):
+    status, out, _ = trial("--set limit.calls=25")
+    assert (status, trial.server.calls) == (0, 24)
+    assert "8 of the 20 tasks were sampled" in out
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [
+        ("--fail-under 0.8 --max-usd 1", 0),
+        ("--fail-under 0.9", 1),
+        ("--max-usd 1e-6", 1),
+        ("--fail-under 80", 2),
+    ],
+)
+def test_eval_gates_a_deploy(trial, options, status):
+    priced = "--set models.m.price.input=1 --set models.m.price.output=1"
+    assert trial(f"{priced} {options}", "eval team.yaml test.jsonl")[0] == status
+
+
+def test_an_unknown_cost_passes_no_gate(trial):
+    status, _, err = trial("--max-usd 1", "eval team.yaml test.jsonl")
+    assert (status, "unknown" in err) == (1, True)
 
 
 def test_out_holds_the_whole_result_and_its_store_lies_beside_it(trial, tmp_path):

@@ -1,7 +1,8 @@
-"""An LLM judge that fails, or gives no grade, is no fault of the answer's."""
+"""No task drops out of a score for want of a grade."""
 
 import pytest
 
+from agentgraph.errors import RunError
 from agentgraph.evaluation.evaluate import evaluate
 from agentgraph.evaluation.harness import Entry
 from agentgraph.llm.caller import Caller
@@ -15,43 +16,46 @@ from agentgraph.team.roles import Role
 from agentgraph.team.scoring import Grader, ModelScorer
 from agentgraph.team.team import Team
 
-VERDICTS = {
-    "right": Reply("The answer is (correct)."),
-    "wrong": Reply("The answer is (incorrect)."),
-    "refused": Reply("", failure="refused"),
-    "too long": Reply("", failure="overflow"),
-    "rambling": Reply("There is much to be said on both sides."),
-}
-TASKS = [Task(f"Write something {name}.", name, kind="free") for name in VERDICTS]
+RIGHT, WRONG = Reply("The answer is (correct)."), Reply("The answer is (incorrect).")
+UNREADABLE = [
+    Reply("", failure="refused"),
+    Reply("", failure="overflow"),
+    Reply("There is much to be said on both sides."),
+    Reply("The answer is (correct) only if", cut_off=True),
+]
+TASKS = [Task(f"Write something on {n}.", str(n), kind="free") for n in range(5)]
 
 
 class Judge(Model):
+    """Passes task 0. On the others it gives these replies in turn, and then the last again."""
+
+    def __init__(self, *replies):
+        self.replies = replies
+
     def identity(self, request):
         return ""
 
     async def complete(self, request):
-        return VERDICTS[request.task.id]
+        return (
+            RIGHT if request.task.id == "0" else self.replies[min(request.sample[1], len(self.replies) - 1)]
+        )
 
 
-@pytest.fixture
-async def evaluator():
+async def judged(judge):
     team = Team([Agent("ada", Role(prompt="Write."), "writer")])
-    async with Caller({"writer": FunctionModel(lambda task, inbox: "A text."), "judge": Judge()}) as caller:
-        yield Evaluator(team, caller, Grader(ModelScorer("judge")))
+    async with Caller({"writer": FunctionModel(lambda task, inbox: "A text."), "judge": judge}) as caller:
+        entry = Entry(team.space().shape("none"), team.space(), baselines=())
+        return await evaluate(Evaluator(team, caller, Grader(ModelScorer("judge"))), TASKS, entry)
 
 
-async def test_a_trainer_is_told_which_outcomes_have_no_grade(evaluator):
-    alone = evaluator.team.space().shape("none")
-    outcomes = await evaluator.run([evaluator.rollout(alone, task) for task in TASKS], "train")
-    assert [outcome.failed for outcome in outcomes] == [False, False, True, True, True]
-    assert [outcome.score for outcome in outcomes] == [1, 0, 0, 0, 0]
+@pytest.mark.parametrize("reply", UNREADABLE)
+async def test_a_judge_that_gives_no_grade_is_asked_again(reply):
+    result = await judged(Judge(reply, WRONG))
+    assert (result.team.accuracy, result.team.n, result.team.counts.wrong) == (0.2, 5, 4)
 
 
-async def test_an_evaluation_counts_them_as_failed_and_not_as_wrong(evaluator):
-    space = evaluator.team.space()
-    result = await evaluate(evaluator, TASKS, Entry(space.shape("none"), space, baselines=()))
-    counts = result.team.counts
-    assert (counts.right, counts.wrong, counts.unparsed, counts.failed) == (1, 1, 0, 3)
-    assert (result.team.accuracy, result.team.n) == (0.5, 2)
-    assert [told.score for told in result.transcripts] == [1, 0, None, None, None]
-    assert any("failed call left 3" in note for note in result.notes)
+@pytest.mark.parametrize("reply", UNREADABLE)
+async def test_one_that_never_does_stops_the_work_and_is_quoted(reply):
+    with pytest.raises(RunError, match="gave no grade") as stop:
+        await judged(Judge(reply))
+    assert (reply.failure or reply.text) in str(stop.value)

@@ -45,7 +45,6 @@ class Editor:
         self.curve: list[CurvePoint] = []
         self.settled = False
         self._failures: Counter[frozenset[Edge]] = Counter()  # tasks on which each change did not help before
-        self._ungraded: set[int] = set()
         self._labs: dict[Topology, Evaluator] = {}
 
     @property
@@ -128,7 +127,7 @@ class Editor:
     async def _extend(self, count: int) -> bool:
         """Runs the base on more tasks. They are taken in order, or its strata would be biased."""
         base = self.base
-        fresh = sorted(set(range(len(self.tasks))) - self.scores[base].keys() - self._ungraded)
+        fresh = sorted(set(range(len(self.tasks))) - self.scores[base].keys())
         return await self._play([(base, task) for task in fresh[: max(count, 0)]])
 
     async def _play(self, games: list[tuple[Topology, int]]) -> bool:
@@ -147,14 +146,8 @@ class Editor:
         return learned
 
     def _note(self, graph: Topology, task: int, outcome: Outcome) -> None:
-        """Where the judge fails, an edit ties with the base, and the base leaves the task out."""
         self.tokens[graph].append(outcome.transcript.tokens)
-        if outcome.graded:
-            self.scores[graph][task] = outcome.score
-        elif graph == self.base:
-            self._ungraded.add(task)
-        else:
-            self.scores[graph][task] = self.scores[self.base][task]
+        self.scores[graph][task] = outcome.score
 
     async def _evaluator(self, graph: Topology) -> Evaluator:
         evaluator = self.problem.evaluator

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
-from math import isnan
 
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.team.executor import Rollout, Transcript, play, reads
@@ -84,7 +83,7 @@ class Prober:
         for (number, rollout), outcome in zip(
             rollouts.items(), await evaluator.run([*rollouts.values()], PHASE), strict=True
         ):
-            if outcome and outcome.graded:
+            if outcome:
                 self.evidence.note(rollout.task, outcome.transcript.turns, rollout.seating)
                 self.real.setdefault(topology, {})[number] = outcome.score
         await self._grade()
@@ -126,7 +125,7 @@ class Prober:
             [(r.task, answer) for r, answer, _ in new], self.evaluator.runner, PHASE
         )
         for (record, _, code), score in zip(new, scores, strict=True):
-            if score is not None and not isnan(score):
+            if score is not None:
                 record.credit[code] = score
 
 
