@@ -105,6 +105,9 @@ async def astream(team: TeamLike, tasks: Tasks, *, store: Store = None) -> Async
         setup.calling(store, capped=False) as caller,
         aclosing(predicting.answer(setup, read, caller)) as transcripts,
     ):
+        if setup.config.limit:
+            again = read if isinstance(read, list) else setup.stream(tasks)  # a file is read once more
+            predicting.estimate_prediction(setup, again)[0].refuse_excess(stored=len(caller.store))
         async for transcript in transcripts:
             yield transcript
 

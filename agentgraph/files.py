@@ -12,6 +12,7 @@ from agentgraph.errors import InputError, RunError
 from agentgraph.neighbours import neighbours
 
 MANIFEST = "run.json"  # marks a run folder
+PLOT_MARK = "agentgraph --plot"  # in the metadata of a picture that a command drew
 
 
 @contextmanager

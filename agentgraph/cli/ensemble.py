@@ -39,12 +39,13 @@ def ensemble(
     as_json: JsonOption = False,
 ) -> None:
     """Fit a weighted vote on the tasks that have an answer, and predict the rest."""
-    from agentgraph.files import refuse_overwrite, write_text
+    from agentgraph.files import write_text
+    from agentgraph.runs.written import check_replaceable
     from agentgraph.tables.ensemble import combine
     from agentgraph.tables.responses import read_responses
     from agentgraph.tasks.read import read_tasks
 
-    refuse_overwrite(out, tasks, responses, plot)
+    check_replaceable(out, "ensemble", tasks, responses, plot)
     chosen = _method(method, [item for item in settings or () if not item.startswith("tasks.")])
     format = task_format([item for item in settings or () if item.startswith("tasks.")])
     questions = read_tasks(tasks, format)

@@ -23,10 +23,11 @@ def export(
     trust: TrustOption = False,
 ) -> None:
     """Write a team's graph for another tool."""
-    from agentgraph.files import refuse_overwrite, write_text
+    from agentgraph.files import write_text
     from agentgraph.outputs.export import formats as exporting
     from agentgraph.runs.folder import NAMES, Run
     from agentgraph.runs.setup import open_team
+    from agentgraph.runs.written import check_replaceable, sealed
 
     opened = open_team(team, overrides, trust) if overrides else exporting.opened(team)
     by_suffix = {suffix: name for name, suffix in exporting.FORMATS.items()}
@@ -37,8 +38,8 @@ def export(
             return show_json({"format": format, "text": text})
         return print(text, end="", file=stdout())
     if isinstance(opened, Run):
-        refuse_overwrite(out, *(opened.path / name for name in NAMES))
+        check_replaceable(out, "export", *(opened.path / name for name in NAMES))
     else:
-        opened.check_output(out)
-    write_text(out, text)
+        opened.check_output(out, "export")
+    write_text(out, sealed(text) if format.lower() == "langgraph" else text)
     return show_json({"format": format, "out": out}) if as_json else say(f"Wrote {out}")

@@ -50,14 +50,13 @@ def gate(
 ) -> None:
     """Weigh a table's experts online: each prediction uses only earlier rows' targets."""
     from agentgraph.ensemble.moef import MoEF
-    from agentgraph.files import refuse_overwrite
+    from agentgraph.runs.written import check_replaceable
     from agentgraph.tables.gate import summarise, write_predictions
     from agentgraph.tables.saved_gate import continued, load_gate, save_gate
     from agentgraph.tables.stream import read_stream
 
-    for output, others in ((out, (resume, save, plot)), (save, (plot,)), (plot, ())):
-        if output:
-            refuse_overwrite(output, table, *others)
+    check_replaceable(out, "gate", table, resume, save, plot)
+    check_replaceable(save, "gate --save", table, plot)
     given: dict[str, Any] = {"loss": loss, "variant": variant, "sharpness": sharpness, "alpha": alpha}
     given = {name: value for name, value in given.items() if value is not None}
     if resume and (given or kind):

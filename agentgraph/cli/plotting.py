@@ -11,6 +11,10 @@ from agentgraph.errors import InputError
 def _picture(path: Path | None) -> Path | None:
     if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot {path} must end in .png, .svg or .pdf.")
+    if path:
+        from agentgraph.runs.written import check_replaceable
+
+        check_replaceable(path, "--plot")
     return path
 
 

@@ -45,7 +45,7 @@ def predict(
     from agentgraph.runs.predict import Prediction, answer, estimate_prediction
     from agentgraph.tasks.text import plural
 
-    setup.check_output(out, tasks, store)
+    setup.check_output(out, "predict", tasks, store)
     cost, total = estimate_prediction(setup, setup.stream(tasks))
     preview(cost, dry_run, as_json)
     counts = Counter(answered=0, abstained=0, failed=0)
@@ -55,6 +55,7 @@ def predict(
             setup.calling(store_beside(out, store), capped=False) as caller,
             aclosing(answer(setup, setup.stream(tasks), caller)) as transcripts,
         ):
+            cost.refuse_excess(stored=len(caller.store))
             async for transcript in transcripts:
                 said = Prediction.of(transcript)
                 file.write(json.dumps(said.record()) + "\n")

@@ -15,11 +15,11 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's HTML report again, and print its path."""
-    from agentgraph.files import refuse_overwrite
     from agentgraph.outputs.report import write_report
     from agentgraph.runs.folder import NAMES, REPORT
+    from agentgraph.runs.written import check_replaceable
 
     if out:
-        refuse_overwrite(out, *(run / name for name in NAMES if name != REPORT))
+        check_replaceable(out, "report", *(run / name for name in NAMES if name != REPORT))
     written = write_report(run, out)
     return show_json({"report": written}) if as_json else show(str(written))

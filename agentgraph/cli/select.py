@@ -43,7 +43,7 @@ def select(
     from agentgraph.runs.blocking import wait_for
     from agentgraph.runs.pool import load_pool
 
-    setup.check_output(out, store)
+    setup.check_output(out, "select", store)
     pool = load_pool(setup)
     preview(workflow.estimate_selection(setup, pool), dry_run, as_json)
     with replacing(out) as draft, draft.open("w", encoding="utf-8") as file, progress() as on_event:

@@ -42,7 +42,7 @@ def serve(
     door = Door(host, port, os.environ.get(KEY_VARIABLE, "").strip(), max_concurrency, max_bytes)
     setup = open_team(team, overrides, trust)
     state = state or Path(f"{Path(team).expanduser().resolve()}.feedback.sqlite")
-    setup.check_output(log, state, store)
+    setup.check_output(log, "serve --log", state, store)
     say("For each request, with a short question:")
     preview(estimate_prediction(setup, [Task("?")])[0], dry_run, as_json)
 

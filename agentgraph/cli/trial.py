@@ -49,7 +49,7 @@ def trial(
 
     counts = _counts(faulty)
     setup = open_team(team, overrides, trust)
-    setup.check_output(out, tasks, store, *attack or ())
+    setup.check_output(out, "trial", tasks, store, *attack or ())
 
     from agentgraph.cli.summary import preview, spending, store_beside
     from agentgraph.cli.tables import show_trial

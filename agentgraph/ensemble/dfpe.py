@@ -10,14 +10,14 @@ from agentgraph.ensemble.arrays import Answers, Flags, Floats, Ints, shares, thi
 from agentgraph.ensemble.voting import Ballots, Subjects, Vote, filled_accuracy, group
 from agentgraph.errors import InputError, unknown
 
-PRESETS = {"optimal": (0.05, 1e-4), "balanced": (0.5, 1e-3)}  # quantile, eps
+PRESETS = {"optimal": (0.05, 1e-4, 5.0), "balanced": (0.5, 1e-3, 7.0)}  # quantile, eps, gamma (A.1)
 PILOT = 4  # rows per subject that are always embedded
 FLOOR = 0.01  # the least distance between two models that never agree
 
 
 class DFPE(Vote):
     """Per subject: cluster the models by fingerprint, drop those below an accuracy quantile, keep each
-    cluster's most accurate, and weigh it by exp(gamma · accuracy). `quantile` and `eps` override the preset.
+    cluster's most accurate, and weigh it by exp(gamma · accuracy). The other arguments override the preset.
     """
 
     def __init__(
@@ -26,7 +26,7 @@ class DFPE(Vote):
         *,
         quantile: float | None = None,
         eps: float | None = None,
-        gamma: float = 5.0,
+        gamma: float | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__(seed)
@@ -34,8 +34,8 @@ class DFPE(Vote):
             raise unknown("DFPE preset", preset, PRESETS)
         self.quantile = PRESETS[preset][0] if quantile is None else quantile
         self.eps = PRESETS[preset][1] if eps is None else eps
-        self.gamma = gamma
-        if not (0 <= self.quantile <= 1 and self.eps > 0 and 0 <= gamma < np.inf):
+        self.gamma = PRESETS[preset][2] if gamma is None else gamma
+        if not (0 <= self.quantile <= 1 and self.eps > 0 and 0 <= self.gamma < np.inf):
             raise InputError("DFPE needs a quantile from 0 to 1, an eps above 0 and a gamma of 0 or more.")
 
     def fit(

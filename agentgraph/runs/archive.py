@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,8 +20,8 @@ from agentgraph.config.schema import Config
 from agentgraph.errors import InputError, RunError
 from agentgraph.files import code_digest, digest, replacing, write_text, writing
 from agentgraph.llm.store import Store
-from agentgraph.neighbours import neighbours
 from agentgraph.runs import folder
+from agentgraph.runs.copies import belongings, gaps, shareable
 from agentgraph.runs.folder import (
     CONFIG,
     EARLIER,
@@ -48,10 +47,6 @@ LIBRARIES = (
 )
 # Settings that change where or how fast calls are made, and never what comes of them.
 INCIDENTAL = ("base_url", "api_key_env", "max_concurrency", "timeout", "ray")
-# Keys are often kept in a module of their own, so that they stay behind when the code is shared.
-SECRET = re.compile(
-    rb"""(key|token|secret|password)["'\]]*(: str)? ?[:=] ?["'][\w.+/=-]{16}|["']sk-[\w-]{16}""", re.I
-)
 
 
 def check_usable(path: Path) -> None:
@@ -86,6 +81,7 @@ class Archive:
 
     def __init__(self, path: Path, config: Config, inputs: Mapping[str, str]) -> None:
         self.path, self.draft = path, path / DRAFT
+        self.notes: dict[str, None] = {}  # what the copies lack, in order
         if read_manifest(path) is None:
             write_text(path / MANIFEST, Manifest(agentgraph_format=FORMAT).model_dump_json(indent=2))
         with writing(path):
@@ -109,10 +105,11 @@ class Archive:
                 return os.path.relpath(found.path, self.path) if found.use == "data" else None
             inputs[".".join(map(str, found.place))] = content = code_digest(found.path)
             place = f"{FILES}/{content[:12]}"
-            for name, original in _belongings(found.path).items():
+            for name, original in belongings(found.path).items():
                 if (copy := f"{place}/{name}") not in origins:
                     with replacing(self.draft / copy) as draft:
-                        shutil.copyfile(original, draft)
+                        draft.write_bytes(shareable(original))
+                    self.notes.update(dict.fromkeys(gaps(original)))
                 origins[copy] = os.path.relpath(original, self.path)
             return found.at(f"{place}/{found.path.name}")
 
@@ -178,13 +175,6 @@ class Archive:
         shutil.rmtree(self.draft, ignore_errors=True)
         for part in self.path.glob(".*.part"):
             part.unlink(missing_ok=True)
-
-
-def _belongings(file: Path) -> dict[str, Path]:
-    """A file and the neighbours that it imports, by their paths from its folder."""
-    shareable = (source for source in neighbours(file).values() if not SECRET.search(source.read_bytes()))
-    home = file.resolve().parent
-    return {source.relative_to(home).as_posix(): source for source in shareable} | {file.name: file}
 
 
 def _savable(data: Any) -> Any:

@@ -22,8 +22,9 @@ def evaluation_budget(setup: Setup, trained: Spend) -> tuple[Caps, str]:
     own = setup.config.evaluate.budget or _scaled(setup.config.train.budget, EVALUATION)
     rest = {unit: max(cap - getattr(trained, unit), 0) for unit, cap in _caps(setup.limit()).items()}
     budget = _least(own, Caps(**rest))
-    limited = setup.config.limit is not None or budget.calls != own.calls
-    return budget, "evaluate.budget" + " and limit" * (limited and budget != own)
+    units = _caps(own).keys() | _caps(setup.config.limit).keys()
+    limited = any(getattr(budget, unit) != getattr(own, unit) for unit in units)
+    return budget, "evaluate.budget" + " and limit" * limited
 
 
 def cut_notes(setup: Setup, budget: Caps, call: Spend) -> list[str]:

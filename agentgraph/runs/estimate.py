@@ -6,7 +6,7 @@ from statistics import fmean
 
 from pydantic import BaseModel, computed_field
 
-from agentgraph.errors import InputError
+from agentgraph.errors import LimitReached
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Spend, Usage
 from agentgraph.llm.request import CHARACTERS_PER_TOKEN
@@ -75,7 +75,7 @@ class CostEstimate(BaseModel):
         """For work that cannot be sampled. At best, the `stored` calls are all among those that it needs."""
         due = self.total.scaled(max(1 - stored / max(self.total.calls, 1), 0))
         if self.limit and (unit := due.over(self.limit)):
-            raise InputError(
+            raise LimitReached(
                 f"This would take about {getattr(due, unit):,g} {unit}, over limit.{unit} = "
                 f"{getattr(self.limit, unit):,}, so nothing was spent. Raise it with --set limit.{unit}=N, "
                 "or give fewer tasks."

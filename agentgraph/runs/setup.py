@@ -15,7 +15,6 @@ from agentgraph.config.references import references
 from agentgraph.config.schema import DEFAULT_LIMIT, Config
 from agentgraph.config.source import Source, find_config
 from agentgraph.errors import InputError
-from agentgraph.files import refuse_overwrite
 from agentgraph.graph.program import Program
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import Topology
@@ -24,7 +23,9 @@ from agentgraph.llm.settings import Caps
 from agentgraph.llm.steps import Runner
 from agentgraph.runs import question
 from agentgraph.runs import trust as trusting
+from agentgraph.runs.copies import check_copies
 from agentgraph.runs.folder import CONFIG, LEARNERS, NAMES, WEIGHTS, Run, read_manifest
+from agentgraph.runs.written import check_replaceable
 from agentgraph.tasks.read import format_of, iter_tasks, make_tasks, read_tasks
 from agentgraph.tasks.settings import TaskFormat
 from agentgraph.tasks.task import Scorer, Task
@@ -180,12 +181,12 @@ class Setup:
             async with Caller(self.models, calls, self.limit(capped)) as caller:
                 yield caller
 
-    def check_output(self, out: Path | None, *inputs: object) -> None:
-        """An output must not land on the config, a file that it names, the run's own or another input."""
+    def check_output(self, out: Path | None, kind: str, *inputs: object) -> None:
+        """An output replaces only one of its `kind`, and never a file of the config's or the run's."""
         if out is not None:
             named = [found.path for found in references(self.config.resolved())]
             own = [self.run.path / name for name in NAMES] if self.run else []
-            refuse_overwrite(out, self.source.file, *named, *own, *inputs)
+            check_replaceable(out, kind, self.source.file, *named, *own, *inputs)
 
     def __repr__(self) -> str:
         return f"<team of {', '.join(self.team.names)}: {self.topology}>"
@@ -273,7 +274,8 @@ def _rule(config: Config, name: str) -> Any:
 def _approved(source: Source, run: Run, trust: bool) -> Config:
     config = source.config()
     trusting.check(run, config, trust)
-    return trusting.at_home(run, config)
+    check_copies(run, config := trusting.at_home(run, config))
+    return config
 
 
 def _assemble(source: Source, config: Config) -> Setup:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentgraph.config.schema import Config
-from agentgraph.errors import LimitReached, RunError
+from agentgraph.errors import InputError, LimitReached, RunError
 from agentgraph.events import Callback, ignore
 from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
@@ -22,6 +22,7 @@ from agentgraph.llm.store import Store
 from agentgraph.runs import trust
 from agentgraph.runs.archive import Archive, check_usable, locked
 from agentgraph.runs.budgets import cut_notes, evaluation_budget, training_budget
+from agentgraph.runs.copies import secret_place
 from agentgraph.runs.estimate import CostEstimate, estimate
 from agentgraph.runs.evaluate import evaluate_trained, planned_calls
 from agentgraph.runs.folder import GRAPH, LEARNERS, STORE, TRAINED_ON, WEIGHTS, Run
@@ -58,6 +59,12 @@ def estimate_training(setup: Setup, pool: Pool) -> CostEstimate:
 async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore) -> Setup:
     """Running it again repeats the same seeded steps over the folder's store, which is how it resumes."""
     check_usable(out)
+    if place := secret_place(setup.config.resolved()):
+        with setup.source.at(*place):
+            raise InputError(
+                "This spells out a key or password, which the run folder would then hold. Put it in an "
+                "environment variable, and name that in api_key_env or read it in your own code."
+            )
     settled = format_of(pool.train, setup.config.tasks)
     tasks = setup.config.tasks.model_copy(update={"kind": settled.kind, "labels": settled.labels})
     setup = replace(setup, config=setup.config.model_copy(update={"tasks": tasks}))
@@ -76,7 +83,7 @@ async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore
                 test_tasks=len(pool.test),
                 spent=problem.budget.by_phase,
                 findings=trained.findings,
-                notes=[*pool.notes, *cut],
+                notes=[*pool.notes, *cut, *archive.notes],
             )
             if moved := archive.commit(_learned(setup, pool, trained), results, store):
                 results.notes.append(f"This folder's earlier result is kept in {moved.relative_to(out)}.")

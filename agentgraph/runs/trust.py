@@ -13,6 +13,8 @@ from agentgraph.config.schema import Config
 from agentgraph.errors import InputError
 from agentgraph.files import code_digest, digest
 from agentgraph.neighbours import neighbours
+from agentgraph.runs.copies import is_copy
+from agentgraph.runs.credentials import WITHHELD
 from agentgraph.runs.folder import FILES, Run
 
 
@@ -39,7 +41,7 @@ def adopt(run: Run) -> None:
 
 
 def at_home(run: Run, config: Config) -> Config:
-    """With the user's own unchanged files in place of their copies, so that they find their data."""
+    """With the user's own unchanged files in place of their copies, so that they find their data and keys."""
     known = {
         copy: original
         for copy, original in _originals(run).items()
@@ -53,13 +55,14 @@ def at_home(run: Run, config: Config) -> Config:
 
 
 def _originals(run: Run) -> dict[Path, Path]:
-    """The Python files that are still where they were copied from, unchanged, as is all that they import."""
+    """Python files, and files with a secret, that are unchanged where they were, as is all they import."""
     pairs = {_within(run, copy): _within(run, original) for copy, original in run.manifest.origins.items()}
     return {
         copy: original
         for copy, original in pairs.items()
-        if copy.suffix == ".py" and copy.is_file() and original.is_file()
-        if digest(copy) == digest(original) and code_digest(original).startswith(copy.parent.name)
+        if copy.is_file() and original.is_file()
+        if copy.suffix == ".py" or WITHHELD in copy.read_bytes()
+        if is_copy(copy, original) and code_digest(original).startswith(copy.parent.name)
     }
 
 

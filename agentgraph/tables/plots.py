@@ -12,7 +12,7 @@ from matplotlib.text import Text
 from numpy.typing import ArrayLike
 
 from agentgraph.ensemble.arrays import Floats, shares
-from agentgraph.files import replacing
+from agentgraph.files import PLOT_MARK, replacing
 from agentgraph.tables.crowd import CrowdReport
 
 MOST_BANDS = 9
@@ -81,7 +81,7 @@ def crowd_panels(report: CrowdReport) -> Figure:
 
 def save(figure: Figure, path: Path) -> None:
     with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130)
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130, metadata={"Creator": PLOT_MARK})
 
 
 def _simplex(axes: Axes, models: Sequence[str], mixes: Floats, scores: Sequence[float]) -> None:

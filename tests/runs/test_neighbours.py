@@ -74,7 +74,7 @@ def test_a_run_keeps_the_neighbours_that_it_was_trained_with(team, tmp_path):
 
 
 @pytest.mark.parametrize("line", ["API_KEY = '{}'", "os.environ['MY_TOKEN'] = '{}'", "AUTH = ['sk-{}']"])
-def test_a_module_that_holds_a_key_stays_behind(team, line):
+def test_a_module_that_holds_a_key_is_copied_without_it(team, line):
     write(tools=f"import keys\n{TOOLS}", keys="import os\n" + line.format(secret := "x9" * 20))
     team.train()
     assert answer(team, "run") == "B"

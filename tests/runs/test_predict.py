@@ -43,12 +43,24 @@ def test_failed_tasks_are_reported_apart_from_abstentions(project, endpoint):
 
 
 def test_a_stopped_command_leaves_the_old_answers_and_resumes(project, endpoint):
-    server = project.use(endpoint(project.serve))
-    Path("answers.jsonl").write_text("old")
-    project("predict", "team.yaml", "test.jsonl", "--out", "answers.jsonl", "--set=limit.calls=50", status=1)
-    assert Path("answers.jsonl").read_text() == "old" and not list(Path().glob(".*"))
+    def reply(body):
+        return server.error(401, "invalid_api_key", "No") if server.calls >= 50 else project.serve(body)
+
+    server = project.use(endpoint(reply), max_concurrency=1)
+    Path("answers.jsonl").write_text(old := '{"id": "q0", "answer": "A"}\n')
+    project("predict", "team.yaml", "test.jsonl", "--out", "answers.jsonl", status=1)
+    assert Path("answers.jsonl").read_text() == old and not list(Path().glob(".*"))
+    server.reply = project.serve
     project("predict", "team.yaml", "test.jsonl", "--out", "answers.jsonl")
     assert (len(project.lines("answers.jsonl")), server.calls) == (40, 120)
+
+
+def test_answers_that_would_pass_the_limit_are_refused_before_any_call(project, endpoint):
+    server = project.use(endpoint(project.serve))
+    asking = ("predict", "team.yaml", "test.jsonl", "--store=calls.sqlite")
+    assert "nothing was spent" in project(*asking, "--set=limit.calls=119", status=1).err
+    assert not server.requests
+    assert project(*asking).out == project(*asking, "--set=limit.calls=0").out
 
 
 @pytest.mark.parametrize("out", ["test.jsonl", "train.jsonl", "team.yaml", "replies.csv", "."])

@@ -59,20 +59,55 @@ def test_faults_change_nothing(project, endpoint):
     project.train(out="clean")
     project.use(endpoint(project.serve, faults=0.3))
     project.train(out="faulty")
-    assert Run("faulty").results == Run("clean").results
+    timeless = {"evaluation": {"rows": {"__all__": {"seconds"}}}}
+    assert Run("faulty").results.model_dump(exclude=timeless) == Run("clean").results.model_dump(
+        exclude=timeless
+    )
     assert Run("faulty").ledger["train"].failed
 
 
-def test_a_limit_reached_in_evaluation_keeps_the_graph_and_resumes(project):
-    done = project.train("limit.calls=70", status=1)
-    assert "limit.calls" in done.err and "The graph is saved" in done.err
-    stopped = Run("run")
-    assert stopped.results.evaluation is None
-    graph = stopped.topology
-    project("predict", "run", "test.jsonl", "--set=limit=null")
+def test_training_and_evaluation_share_a_limit_that_is_too_small_for_them(project, endpoint):
+    server = project.use(endpoint(project.serve))
+    said = project.train("limit.calls=75").out
+    assert "train.budget is cut to 50 calls" in said and "of the 40 tasks were sampled" in said
+    assert server.calls <= 75
     project.train()
-    assert Run("run").topology == graph and Run("run").results.evaluation.tasks == 40
-    assert not Path("run/earlier").exists()
+    results, paid = Run("run").results, server.calls
+    assert results.spent["train"].calls > 50
+    project.train("limit.calls=0")
+    assert (Run("run").results, server.calls) == (results, paid)
+
+
+@pytest.mark.parametrize(("settings", "most"), [((), 40), (["evaluate.budget.calls=15"], 15)])
+def test_evaluation_has_a_budget_of_its_own(project, settings, most):
+    project.train("train.budget.calls=20", *settings)
+    run = Run("run")
+    assert most / 2 < run.ledger["evaluate"].paid <= most
+    assert run.results.evaluation.tasks < 40
+
+
+def test_an_outage_in_evaluation_keeps_the_graph(project, endpoint):
+    def reply(body):
+        held_out = any(f"riddle {n}?" in body["messages"][-1]["content"] for n in range(80, 120))
+        return server.error(401, "invalid_api_key", "No") if held_out else project.serve(body)
+
+    server = project.use(endpoint(reply))
+    assert "The graph is saved" in project.train(status=1).err
+    assert Run("run").results.evaluation is None
+
+
+def test_training_on_nothing_but_failures_leaves_no_graph(project, endpoint):
+    server = project.use(endpoint(lambda body: server.error(400, "context_length_exceeded", "Too long")))
+    assert "Every call failed" in project.train(status=1).err
+    assert not Path("run/graph.json").exists()
+
+
+def test_setting_the_configs_own_topology_on_a_run_scores_that_graph(project):
+    project.save(topology=["ada -> decision"])
+    project.train()
+    assert Run("run").results.edges != ["ada -> decision"]
+    result = project("eval", "run", "test.jsonl", "--set=topology=[ada -> decision]", "--json").json
+    assert result["rows"][0]["edges"] == ["ada -> decision"]
 
 
 def test_a_bad_key_stops_at_once_and_is_written_nowhere(project, endpoint, monkeypatch):
@@ -191,4 +226,4 @@ def test_tasks_that_overflow_or_are_refused_end_no_training(project, endpoint, m
     server = project.use(endpoint(reply))
     project.train(f"train.method={method}")
     team = Run("run").results.evaluation.team
-    assert team.counts.failed == 8 and team.accuracy == team.counts.right / 32
+    assert team.counts.failed == 8 and team.accuracy == team.counts.right / 40

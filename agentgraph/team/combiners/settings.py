@@ -16,7 +16,7 @@ class DfpeSettings(_Settings):
     preset: Literal["optimal", "balanced"] = "optimal"
     quantile: float | None = Field(None, ge=0, le=1)
     eps: float | None = Field(None, gt=0)
-    gamma: float = Field(5.0, ge=0)
+    gamma: float | None = Field(None, ge=0)
     fingerprint_tasks: int = Field(32, ge=0)  # replies embedded per sender and subject; 0 skips clustering
     pseudo_subjects: bool = True  # group the questions by embedding where none has a subject
     embedding: str | None = None  # a sentence-transformers model; all-MiniLM-L6-v2 if unset
