@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from agentgraph.cli.app import main
+from agentgraph.runs.folder import Run
 
 SKILL = {"sage": 0.95, "fair": 0.6, "poor": 0.1}
 
@@ -86,6 +87,10 @@ class Project:
 
     def tasks(self, name, numbers, labelled=True):
         Path(name).write_text("".join(json.dumps(record(n, labelled)) + "\n" for n in numbers))
+
+    def results(self, run):
+        """Without the seconds, which no two runs share."""
+        return Run(run).results.model_dump(exclude={"evaluation": {"rows": {"__all__": {"seconds"}}}})
 
     def lines(self, name):
         return list(map(json.loads, Path(name).read_text().splitlines()))

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from agentgraph.runs.folder import Run
-
 HEAVY = {"torch", "sklearn", "scipy", "pandas", "transformers", "matplotlib", "networkx"}
 CONCURRENCY = 2
 
@@ -42,7 +40,7 @@ def test_an_interrupted_training_resumes_to_the_same_result(project, endpoint, h
     assert process.returncode == (130 if how == signal.SIGINT else -how)
     assert "Traceback" not in said and (how == signal.SIGKILL or "same command" in said)
     project.train()
-    assert Run("run").results == Run("clean").results
+    assert project.results("run") == project.results("clean")
     in_flight = 0 if how == signal.SIGINT else 3 * CONCURRENCY
     assert clean.calls <= server.calls <= clean.calls + in_flight
     assert not Path("run/.draft").exists()

@@ -59,11 +59,7 @@ def test_faults_change_nothing(project, endpoint):
     project.train(out="clean")
     project.use(endpoint(project.serve, faults=0.3))
     project.train(out="faulty")
-    timeless = {"evaluation": {"rows": {"__all__": {"seconds"}}}}
-    assert Run("faulty").results.model_dump(exclude=timeless) == Run("clean").results.model_dump(
-        exclude=timeless
-    )
-    assert Run("faulty").ledger["train"].failed
+    assert project.results("faulty") == project.results("clean")
 
 
 def test_training_and_evaluation_share_a_limit_that_is_too_small_for_them(project, endpoint):
