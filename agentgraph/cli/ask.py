@@ -44,23 +44,33 @@ def ask(
             "text": turn.message.text,
             "answer": turn.message.answer,
             "failure": turn.reply and turn.reply.failure,
+            "cut_off": bool(turn.reply and turn.reply.cut_off),
         }
         for turn in transcript.turns
     ]
     option = dict(zip(LETTERS, task.choices, strict=False)).get(said.answer or "")
     if as_json:
-        cost = {"calls": transcript.calls, "tokens": transcript.tokens}
+        cost = {"calls": transcript.calls, "tokens": transcript.tokens, "usd": transcript.usd}
         return show_json(
-            {"answer": said.answer, "choice": option, "failure": said.failure, **cost, "turns": turns}
+            {
+                "answer": said.answer,
+                "choice": option,
+                "failure": said.failure,
+                "finish_reason": "length" if said.cut_off else None,
+                **cost,
+                "turns": turns,
+            }
         )
     for turn in transcript.turns:
         message, heard = turn.message, ", ".join(dict.fromkeys(message.sender for message in turn.inbox))
         when = f", round {message.round + 1}" if setup.team.rounds > 1 else ""
         show(f"{message.sender} ({message.role}{when}{heard and f', after {heard}'})")
-        silence = f"(the call failed: {turn.reply.failure})" if turn.reply and turn.failed else "(nothing)"
+        why = turn.reply and (turn.reply.error or turn.reply.failure)
+        silence = f"(the call failed: {why})" if why else "(nothing)"
         show(indent(plain(message.text or silence), "  | ", lambda _: True))
     if said.answer is None:
         return show(
             "No answer: " + (f"a call failed ({said.failure})." if said.failure else "the team abstained.")
         )
-    return show(f"Answer: {said.answer}" + (f" ({option})" if option else ""))
+    label = "Answer, cut off at max_tokens (length)" if said.cut_off else "Answer"
+    return show(f"{label}: {said.answer}" + (f" ({option})" if option else ""))

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager, nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, TextIO
 
@@ -49,10 +50,12 @@ def predict(
     cost, total = estimate_prediction(setup, setup.stream(tasks))
     preview(cost, dry_run, as_json)
     counts = Counter(answered=0, abstained=0, failed=0)
+    fragments, first_error = 0, ""
 
-    async def write(file: TextIO, on_event: Callback) -> Tally:
+    async def write(file: TextIO, calls: Path | None, on_event: Callback) -> Tally:
+        nonlocal fragments, first_error
         async with (
-            setup.calling(store_beside(out, store), capped=False) as caller,
+            setup.calling(calls, capped=False) as caller,
             aclosing(answer(setup, setup.stream(tasks), caller)) as transcripts,
         ):
             cost.refuse_excess(stored=len(caller.store))
@@ -60,12 +63,26 @@ def predict(
                 said = Prediction.of(transcript)
                 file.write(json.dumps(said.record()) + "\n")
                 counts["failed" if said.failure else "abstained" if said.answer is None else "answered"] += 1
+                fragments += said.cut_off and not said.failure
+                errors = (turn.reply.error for turn in transcript.turns if turn.reply)
+                first_error = first_error or "".join(islice(filter(None, errors), 1))
                 on_event(Event("predict", counts.total(), total, "tasks"))
         return sum(caller.ledger.values(), Tally())
 
     on_screen = out is None and stdout().isatty()  # where a bar would be drawn over the answers
-    with _opened(out) as file, nullcontext(ignore) if on_screen else progress() as on_event:
-        spent = wait_for(write(file, on_event))
+    with (
+        store_beside(out, store) as calls,
+        _opened(out) as file,
+        nullcontext(ignore) if on_screen else progress() as on_event,
+    ):
+        spent = wait_for(write(file, calls, on_event))
+    if first_error:
+        say(first_error, "yellow")
+    if fragments:
+        say(
+            f"{plural(fragments, 'answer')} stopped at max_tokens. See `finish_reason` in the output.",
+            "yellow",
+        )
     if as_json and out:
         return show_json({"out": out, "tasks": total, **counts, "spent": spent})
     tell = show if out else say
@@ -75,7 +92,7 @@ def predict(
         + "."
     )
     if counts["failed"]:
-        tell("A failed task overflowed a model's context or was refused. Its line says which, as `failure`.")
+        tell("A failed task was too long, refused, rejected or cut off. Its line says which, as `failure`.")
     return tell(f"Spent {spending([spent])}.")
 
 

@@ -46,8 +46,13 @@ def select(
     setup.check_output(out, "select", store)
     pool = load_pool(setup)
     preview(workflow.estimate_selection(setup, pool), dry_run, as_json)
-    with replacing(out) as draft, draft.open("w", encoding="utf-8") as file, progress() as on_event:
-        ranked = wait_for(workflow.select(setup, pool, store_beside(out, store), on_event))
+    with (
+        store_beside(out, store) as calls,
+        replacing(out) as draft,
+        draft.open("w", encoding="utf-8") as file,
+        progress() as on_event,
+    ):
+        ranked = wait_for(workflow.select(setup, pool, calls, on_event))
         file.writelines(json.dumps(asdict(task)) + "\n" for task in ranked)
     if as_json:
         return show_json(ranked)

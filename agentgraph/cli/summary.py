@@ -1,6 +1,7 @@
 """What the commands that call models say before and after."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import typer
@@ -8,6 +9,7 @@ from rich.table import Table
 
 from agentgraph.cli.console import say, show, show_json
 from agentgraph.evaluation.money import dollars
+from agentgraph.files import writing
 from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.llm.ledger import Tally
 from agentgraph.runs.estimate import Cost, CostEstimate
@@ -34,11 +36,15 @@ def preview(estimate: CostEstimate, dry_run: bool, as_json: bool, sampled: bool 
         raise typer.Exit
 
 
-def store_beside(out: Path | None, store: Path | None) -> Path | None:
-    """`--store`, or else a file beside `--out`, or else memory."""
+@contextmanager
+def store_beside(out: Path | None, store: Path | None) -> Iterator[Path | None]:
+    """`--store`, or else a file beside `--out` that lasts until the work is finished, or else memory."""
     if store or out is None or (out.exists() and not out.is_file()):
-        return store
-    return Path(f"{out.resolve()}.calls.sqlite")
+        yield store
+        return
+    yield (unfinished := Path(f"{out.resolve()}.unfinished.sqlite"))
+    with writing(unfinished):
+        unfinished.unlink(missing_ok=True)
 
 
 def spending(tallies: Iterable[Tally]) -> str:

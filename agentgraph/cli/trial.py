@@ -61,8 +61,8 @@ def trial(
     plan = plan_trial(setup, setup.read(tasks), attack or (), counts, placements=placements, seeds=seeds)
     cost = estimate(setup, plan.tasks, {"trial": plan.calls()})
     preview(cost, dry_run, as_json, sampled=True)
-    with progress() as on_event:
-        result, ledger = wait_for(plan.run(store_beside(out, store), on_event))
+    with store_beside(out, store) as calls, progress() as on_event:
+        result, ledger = wait_for(plan.run(calls, on_event))
     if as_json:
         show_json(result.rows)
         for line in (*result.notes, result.verdict):

@@ -138,7 +138,7 @@ def _function_model(entry: FunctionEntry) -> Model:
     function = _taking(_callable("function", entry.function), "task", "inbox")
     located = plugins.split_path(entry.function) if isinstance(entry.function, str) else None
     version = entry.version or (code_digest(located[0]) if located else source_digest(function))
-    return FunctionModel(function, version, entry.reuse, entry.max_concurrency)
+    return FunctionModel(function, version, entry.reuse, entry.max_concurrency, entry.timeout)
 
 
 def _callable(kind: str, reference: str | Callable[..., Any], *built_in: str) -> Callable[..., Any]:

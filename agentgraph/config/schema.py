@@ -74,7 +74,8 @@ class FunctionEntry(_Called):
     version: str | None = None
     reuse: bool = True
     answers: bool = True
-    max_concurrency: int = Field(16, ge=1)
+    max_concurrency: int | None = Field(None, ge=1)  # 16, except in `serve`
+    timeout: float = Field(600, gt=0)
     seats: dict[str, str | Models] = {}  # the model names that its code asks for, and their menus
     switches: tuple[str, ...] = ()
 

@@ -32,6 +32,7 @@ class Budget:
         self.spent = Spend()
         self.by_phase: defaultdict[str, Spend] = defaultdict(Spend)
         self._reserved = Spend()  # the worst cases of the calls in `spent`
+        self._longest: defaultdict[str, int] = defaultdict(int)  # each model's reply, in tokens
         self._charged: dict[bytes, Reply] = {}
 
     @property
@@ -102,7 +103,7 @@ class Budget:
                 continue  # part of a step is of no use
             for key, request in new.items():
                 model = self.caller.models[request.model]
-                worst = worst_case(model, request)
+                worst = worst_case(model, request, self._longest[request.model])
                 if (more := total + worst.at(model)).over(self.caps):
                     break
                 wave[key], total = (request, worst), more
@@ -118,6 +119,7 @@ class Budget:
             model = self.caller.models[request.model]
             cost = usage(reply, worst).at(model)
             self._charged[key] = reply
+            self._longest[request.model] = max(self._longest[request.model], reply.output_tokens or 0)
             self._reserved += worst.at(model)
             self.spent += cost
             self.by_phase[phase] += cost

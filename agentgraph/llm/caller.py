@@ -2,36 +2,23 @@
 
 import asyncio
 import os
-import random
-import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
 
-from agentgraph.errors import AgentGraphError, LimitReached, RunError, unknown
+from agentgraph.errors import LimitReached, RunError, unknown
 from agentgraph.llm.journal import Journal
-from agentgraph.llm.ledger import Spend, Tally, check_enforceable, priced, usage, worst_case
+from agentgraph.llm.ledger import Tally, check_enforceable, priced
 from agentgraph.llm.limit import Limit
-from agentgraph.llm.model import FunctionError, Model, Transient, call_key
+from agentgraph.llm.model import Model, call_key
 from agentgraph.llm.request import Reply, Request
+from agentgraph.llm.sender import Call, Sender
 from agentgraph.llm.settings import Caps
 from agentgraph.llm.steps import Steps, T
 from agentgraph.llm.store import Store
 
-FIRST_WAIT, GROWTH, LONGEST_WAIT = 0.02, 1.5, 10.0  # seconds between attempts
 GRACE = 2.0  # seconds that calls in flight get to land after an error or Ctrl-C
-
-
-@dataclass(slots=True)
-class _Call:
-    """A call under way, shared by all who ask for it. Once sent, it lands even if they all leave."""
-
-    tolerant: bool
-    task: asyncio.Task[Reply] = field(init=False)
-    waiters: int = 0
-    sent: bool = False
 
 
 class Caller:
@@ -53,8 +40,8 @@ class Caller:
         self.limit = Limit(limit or Caps())
         check_enforceable(self.limit.caps, models, "limit")
         self._journal = Journal(self.store)
-        self._calls: dict[bytes, _Call] = {}
-        self._slots: dict[str, asyncio.Semaphore] = {}
+        self._calls: dict[bytes, Call] = {}
+        self._sender = Sender(models, self.limit, self._journal)
         self._drivers: set[asyncio.Task[Any]] = set()
 
     @property
@@ -72,9 +59,7 @@ class Caller:
                 with suppress(RunError):  # whatever mattered has raised it already
                     self._journal.save()
         finally:
-            self._slots.clear()
-            for model in self.models.values():
-                await model.close()
+            await self._sender.close()
 
     async def _land(self, patience: float | None) -> None:
         for driver in self._drivers:
@@ -173,7 +158,7 @@ class Caller:
         """Replies to requests, each given with its key. `on_reply` hears of each new one as it lands."""
         tolerant = tolerate_errors or self.tolerate_errors
         found = [self._recall(*call) or self._share(*call, phase, tolerant) for call in asked]
-        calls = [(key, call) for (key, _), call in zip(asked, found, strict=True) if isinstance(call, _Call)]
+        calls = [(key, call) for (key, _), call in zip(asked, found, strict=True) if isinstance(call, Call)]
         self._journal.unsaved[phase].reused += len(found) - len(calls)
         for _, call in calls:
             call.waiters += 1
@@ -190,71 +175,23 @@ class Caller:
                 call.waiters -= 1
                 if not call.waiters and not call.sent and call.task.cancel():
                     self._calls.pop(key, None)
-        return [item.task.result() if isinstance(item, _Call) else item for item in found]
+        return [item.task.result() if isinstance(item, Call) else item for item in found]
 
-    def _share(self, key: bytes, request: Request, phase: str, tolerant: bool) -> _Call:
+    def _share(self, key: bytes, request: Request, phase: str, tolerant: bool) -> Call:
         if call := self._calls.get(key):
             self._journal.unsaved[phase].reused += 1
             return call
-        call = self._calls[key] = _Call(tolerant)
-        call.task = asyncio.create_task(self._persist(call, key, request, phase))
+        call = self._calls[key] = Call(tolerant)
+        call.task = asyncio.create_task(self._send(call, key, request, phase))
         call.task.add_done_callback(_drop)
         return call
 
-    async def _persist(self, call: _Call, key: bytes, request: Request, phase: str) -> Reply:
-        """Keeps its slot between attempts, so that a struggling provider gets less traffic."""
-        if (slots := self._slots.get(request.model)) is None:
-            slots = self._slots[request.model] = asyncio.Semaphore(self.models[request.model].max_concurrency)
+    async def _send(self, call: Call, key: bytes, request: Request, phase: str) -> Reply:
         try:
-            async with slots:
-                attempts = 0
-                while True:
-                    try:
-                        return await self._attempt(call, key, request, phase)
-                    except Transient as fault:
-                        backoff = min(FIRST_WAIT * GROWTH**attempts, LONGEST_WAIT)
-                        if (attempts := attempts + 1) >= fault.attempts or not call.waiters:
-                            message = f"Model {request.model!r} failed after {attempts} attempts: {fault}"
-                            raise RunError(message) from None
-                        await asyncio.sleep(fault.wait + backoff * random.uniform(0.5, 1))
+            return await self._sender.send(call, key, request, phase)
         finally:
             if self._calls.get(key) is call:
                 del self._calls[key]
-
-    async def _attempt(self, call: _Call, key: bytes, request: Request, phase: str) -> Reply:
-        model = self.models[request.model]
-        worst = worst_case(model, request)
-        cost = reserved = worst.at(model)
-        await self.limit.reserve(reserved)
-        try:
-            self._journal.begin(phase)
-            call.sent = True
-            reply = await _timed(model, request, call.tolerant)
-            cost = usage(reply, worst).at(model)
-        except Transient as fault:
-            cost = reserved if fault.billed else Spend(calls=1)
-            raise
-        except AgentGraphError:
-            raise
-        except Exception as error:
-            raise RunError(f"Model {request.model!r} failed: {type(error).__name__}: {error}") from error
-        finally:
-            call.sent = False
-            self.limit.settle(reserved, cost)
-        self._journal.unsaved[phase] += Tally.of(reply, model)
-        return priced(self._journal.keep(key if model.reuse else None, reply), model, request)
-
-
-async def _timed(model: Model, request: Request, tolerant: bool) -> Reply:
-    """A model with a queue of its own reports its seconds itself."""
-    start = time.perf_counter()
-    try:
-        reply = await model.complete(request)
-    except FunctionError as error:
-        if not tolerant:
-            raise
-        reply = Reply("", 0, 0, failure="error", error=str(error))
-    return reply if reply.seconds else replace(reply, seconds=time.perf_counter() - start)
 
 
 async def _next_result(window: deque[asyncio.Future[T]], failure: asyncio.Future[T]) -> T:

@@ -33,7 +33,8 @@ class Database:
             raise self._explain(error) from error
 
     def _prepare(self, formats: Sequence[Sequence[str]]) -> None:
-        if (found := self._format(len(formats))) < len(formats):
+        self.format_found = self._format(len(formats))
+        if self.format_found < len(formats):
             try:
                 with self.transaction() as db:
                     # Asked again, as another process may have been quicker.
@@ -42,7 +43,7 @@ class Database:
                     db.execute(f"PRAGMA application_id = {APPLICATION}")
                     db.execute(f"PRAGMA user_version = {len(formats)}")
             except RunError:
-                if not found:  # an older file that cannot be written can still be read
+                if not self.format_found:  # an older file that cannot be written can still be read
                     raise
         # SQLite does not wait for its lock when it changes the journal. Whoever holds it tries next.
         with suppress(sqlite3.OperationalError):

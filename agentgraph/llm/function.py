@@ -2,11 +2,14 @@
 
 import asyncio
 import inspect
+import sys
+import threading
 import traceback
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextvars import copy_context
-from functools import partial
+from copy import copy
+from typing import Any, Self
 
 from agentgraph.errors import AgentGraphError, RunError
 from agentgraph.llm.model import FunctionError, Model, Transient
@@ -15,8 +18,8 @@ from agentgraph.tasks.task import Task
 
 AgentFunction = Callable[[Task, Inbox], str | Awaitable[str]]
 
-# asyncio's own pool has only a few threads, and host name lookups wait in it too.
-_threads = ThreadPoolExecutor(256, "agentgraph-function")
+TIMEOUT = 600.0  # seconds
+MAX_CONCURRENCY = 16
 
 
 class FunctionModel(Model):
@@ -27,29 +30,47 @@ class FunctionModel(Model):
     """
 
     def __init__(
-        self, function: AgentFunction, version: str | int = 1, reuse: bool = True, max_concurrency: int = 16
+        self,
+        function: AgentFunction,
+        version: str | int = 1,
+        reuse: bool = True,
+        max_concurrency: int | None = None,
+        timeout: float = TIMEOUT,
     ) -> None:
-        self.function, self.version = function, version
-        self.reuse, self.max_concurrency = reuse, max_concurrency
+        self.function, self.version, self.timeout = function, version, timeout
+        self.reuse, self.max_concurrency = reuse, max_concurrency or MAX_CONCURRENCY
+        self._bound_by_user = max_concurrency is not None
         self.max_tokens = 0
         self.name = getattr(function, "__qualname__", type(function).__qualname__)
 
+    def for_service(self) -> Self:
+        """A server bounds its requests itself, and calls that hang must not hold up the others."""
+        model = copy(self)
+        if not self._bound_by_user:
+            model.max_concurrency = sys.maxsize
+        return model
+
     def identity(self, request: Request) -> str:
-        return repr((self.name, str(self.version), request.task, request.inbox))
+        return repr((self.name, str(self.version), request.task, request.inbox, *request.choices))
 
     async def complete(self, request: Request) -> Reply:
         task = request.task or Task(request.chat[-1][1])
         try:
-            call: Callable[[], str | Awaitable[str]] = partial(self.function, task, request.inbox)
-            if inspect.iscoroutinefunction(self.function):
-                text = call()
-            else:
-                text = await asyncio.wrap_future(_threads.submit(copy_context().run, call))
-            if inspect.isawaitable(text):
-                text = await text
+            async with asyncio.timeout(self.timeout) as deadline:
+                if inspect.iscoroutinefunction(self.function):
+                    text = self.function(task, request.inbox)
+                else:
+                    text = await _in_thread(self.function, task, request.inbox)
+                if inspect.isawaitable(text):
+                    text = await text
         except (Transient, AgentGraphError):
             raise
         except Exception as error:
+            if deadline.expired():
+                raise FunctionError(
+                    f"The function {self.name} did not return within {self.timeout:g} s on task {task.id!r}. "
+                    "Mend it or raise its `timeout`, then run the same command again."
+                ) from None
             place = traceback.extract_tb(error.__traceback__)[-1]
             raise FunctionError(
                 f"The function {self.name} raised {type(error).__name__} on task {task.id!r}: {error} "
@@ -58,3 +79,19 @@ class FunctionModel(Model):
         if not isinstance(text, str):
             raise RunError(f"The function {self.name} must return a string, not {type(text).__name__}.")
         return Reply(text, 0, 0)
+
+
+def _in_thread(function: Callable[..., Any], *arguments: object) -> asyncio.Future[Any]:
+    """In a daemon thread: Python waits for a pool's threads at exit, and a hung one would never let it go."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(*arguments))
+            except BaseException as error:
+                # A future cannot carry StopIteration, and would leave its waiter hanging.
+                future.set_exception(RuntimeError(repr(error)) if isinstance(error, StopIteration) else error)
+
+    threading.Thread(target=copy_context().run, args=(run,), name="agentgraph-function", daemon=True).start()
+    return asyncio.wrap_future(future)

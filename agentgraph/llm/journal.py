@@ -8,7 +8,7 @@ from agentgraph.llm.ledger import Tally
 from agentgraph.llm.request import Reply
 from agentgraph.llm.store import Store
 
-REJECTIONS = 4096
+OVERFLOWS = 4096
 
 
 class Journal:
@@ -20,14 +20,14 @@ class Journal:
         self._saved: defaultdict[str, Tally] = defaultdict(Tally)
         self._unstored: dict[bytes, Reply] = {}
         # Overflows are not stored: they are free to repeat, and a larger context mends them.
-        self._rejected: OrderedDict[bytes, Reply] = OrderedDict()
+        self._overflows: OrderedDict[bytes, Reply] = OrderedDict()
 
     def ledger(self) -> dict[str, Tally]:
         phases = self._saved | self.unsaved
         return {phase: self._saved[phase] + self.unsaved.get(phase, Tally()) for phase in phases}
 
     def recall(self, key: bytes) -> Reply | None:
-        return self.store.get(key) or self._rejected.get(key)
+        return self.store.get(key) or self._overflows.get(key)
 
     def begin(self, phase: str) -> None:
         """Writes an attempt down before it is made, so that a killed process hides none."""
@@ -44,10 +44,10 @@ class Journal:
             reply = replace(reply, text=reply.text.encode(errors="replace").decode())
         if key and reply.failure in (None, "refused"):
             self._unstored[key] = reply
-        elif key:
-            self._rejected[key] = reply
-            if len(self._rejected) > REJECTIONS:
-                self._rejected.popitem(last=False)
+        elif key and reply.failure == "overflow":
+            self._overflows[key] = reply
+            if len(self._overflows) > OVERFLOWS:
+                self._overflows.popitem(last=False)
         return self.save().get(key or b"", reply)
 
     def save(self) -> dict[bytes, Reply]:

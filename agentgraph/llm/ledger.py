@@ -1,11 +1,13 @@
 """What calls cost, and the record of what was spent."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from operator import add, attrgetter
 from typing import NamedTuple
 
 from agentgraph.errors import InputError
+from agentgraph.llm.body import PER_ATTACHMENT, attachments, own_cap
 from agentgraph.llm.model import Model
 from agentgraph.llm.request import CHARACTERS_PER_TOKEN, Reply, Request
 from agentgraph.llm.settings import FREE, Caps
@@ -47,10 +49,17 @@ class Usage(NamedTuple):
         return Spend(1, self.input_tokens + self.output_tokens, usd)
 
 
-def worst_case(model: Model, request: Request) -> Usage:
-    """No token is shorter than a byte, and no reply is longer than the model's cap."""
-    read = sum(len(text.encode(errors="replace")) + PER_MESSAGE for _, text in request.chat)
-    return Usage(read + PER_CHAT, model.max_tokens or 0)
+def worst_case(model: Model, request: Request, longest: int = 0) -> Usage:
+    """No token is shorter than a byte, and no reply is longer than its cap.
+
+    The exception is a provider that bills thinking beyond the cap, as its `longest` reply so far shows.
+    """
+    fields = json.loads(request.body) if request.body else {}
+    read = len(request.body) + PER_ATTACHMENT * attachments(fields) + PER_MESSAGE * len(request.chat)
+    if "messages" not in fields:
+        read += sum(len(text.encode(errors="replace")) for _, text in request.chat)
+    cap = own_cap(fields) or model.max_tokens or 0
+    return Usage(read + PER_CHAT, 2 * longest if 0 < cap < longest and not own_cap(fields) else cap)
 
 
 def usage(reply: Reply, unknown: Usage) -> Usage:
@@ -66,7 +75,7 @@ def priced(reply: Reply, model: Model, request: Request) -> Reply:
     """The reply with its cost at today's prices. Text that the provider did not count goes by its length."""
     if model.price is None:
         return reply
-    read = sum(len(text) for _, text in request.chat) + len(request.body)
+    read = max(sum(len(text) for _, text in request.chat), len(request.body))
     written = len(reply.message or reply.text)
     guess = Usage(read // CHARACTERS_PER_TOKEN, written // CHARACTERS_PER_TOKEN)
     return replace(reply, usd=usage(reply, guess).at(model).usd)

@@ -8,6 +8,7 @@ from agentgraph.errors import RunError
 from agentgraph.llm.request import Reply, Request
 from agentgraph.llm.settings import Price
 
+DIGEST = 16  # bytes
 ATTEMPTS = 25  # enough to outlast a minute's outage; at 30% faults, one call in 1e13 needs more
 
 
@@ -19,6 +20,7 @@ class Model(Protocol):
     max_tokens: int | None = None  # the longest reply, without which no worst case can be reserved
     max_concurrency: int = 64
     reuse: bool = True
+    origin: bytes = b""  # a digest of the endpoint or the code that replies, which `make_model` sets
 
     @abstractmethod
     def identity(self, request: Request) -> str:
@@ -36,11 +38,20 @@ class Model(Protocol):
 class Transient(Exception):
     """An attempt failed, and the next may not."""
 
-    def __init__(self, why: str, *, wait: float = 0, billed: bool = True, attempts: int = ATTEMPTS) -> None:
+    def __init__(
+        self,
+        why: str,
+        *,
+        wait: float = 0,
+        billed: bool = True,
+        attempts: int = ATTEMPTS,
+        spent: Reply | None = None,
+    ) -> None:
         super().__init__(why)
         self.wait = wait  # seconds that the provider asked for
         self.billed = billed  # False only where the provider certainly did no work
         self.attempts = attempts
+        self.spent = spent  # the token counts, where the provider billed a reply that it did not finish
 
 
 class FunctionError(RunError):
@@ -48,12 +59,15 @@ class FunctionError(RunError):
 
 
 def call_key(model: Model, request: Request) -> bytes:
-    """The name of a call in the store. Lengths keep one field's text from posing as the next field."""
+    """The name of a call in the store: a digest of what is asked, then the model's `origin`."""
     parts = [request.model, model.identity(request), str(request.sample)]
     for message in request.chat:
         parts += message
+    if request.body:
+        parts.append(request.body)
+    # Lengths keep one field's text from posing as the next field.
     text = f"{list(map(len, parts))}{''.join(parts)}"
-    return sha256(text.encode(errors="surrogatepass")).digest()[:16]
+    return sha256(text.encode(errors="surrogatepass")).digest()[:DIGEST] + getattr(model, "origin", b"")
 
 
 def without_reasoning(text: str) -> str:

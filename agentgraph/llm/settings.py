@@ -1,5 +1,6 @@
 """The config's `models`, `limit` and `train.budget` sections."""
 
+import os
 import re
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
@@ -11,10 +12,11 @@ Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[int, Field(gt=0)]
 
+OPENAI = "https://api.openai.com/v1"
 SHARED = {"provider", "name", "price", "max_concurrency"}
 GENERATION = {"max_tokens", "temperature", "context_tokens"}
 READS = {
-    "openai": SHARED | GENERATION | {"base_url", "api_key_env", "timeout", "params"},
+    "openai": SHARED | GENERATION | {"base_url", "api_key_env", "timeout", "params", "same_model"},
     "local": SHARED | GENERATION | {"device", "dtype", "score_options", "ray"},
     "replay": SHARED | {"table", "yielding"},
 }
@@ -71,6 +73,7 @@ class ModelSettings(_Section):
     api_key_env: str | None = None
     timeout: float = Field(600, gt=0)
     params: dict[str, JsonValue] = {}
+    same_model: bool = False  # stored replies count, whichever endpoint or version of its file gave them
 
     device: str | None = None
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
@@ -79,6 +82,10 @@ class ModelSettings(_Section):
 
     table: str | None = None
     yielding: Share = 0
+
+    @property
+    def url(self) -> str:
+        return self.base_url or os.environ.get("OPENAI_BASE_URL", "").rstrip("/") or OPENAI
 
     @field_validator("base_url")
     @classmethod

@@ -1,11 +1,12 @@
 """Every reply that was paid for, and the ledger. It holds no prompt, URL or key."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from pathlib import Path
 
 from agentgraph.llm.database import Database
 from agentgraph.llm.ledger import COUNTS, Tally, counts
+from agentgraph.llm.model import DIGEST
 from agentgraph.llm.request import Reply
 
 FORMATS = (
@@ -21,6 +22,7 @@ FORMATS = (
         "ALTER TABLE replies ADD message TEXT",
         "ALTER TABLE ledger ADD cached_tokens DEFAULT 0",
         "ALTER TABLE ledger ADD unpriced DEFAULT 0",
+        "CREATE TABLE vouched (origin BLOB PRIMARY KEY)",
     ),
 )
 COLUMNS = (
@@ -33,6 +35,7 @@ COLUMNS = (
     "cached_tokens",
     "message",
 )
+LAST_ORIGIN = b"\xff" * DIGEST
 columns = attrgetter(*COLUMNS)
 INSERT = f"INSERT OR IGNORE INTO replies VALUES (?{', ?' * len(COLUMNS)})"
 ADD = f"INSERT INTO ledger VALUES (?{', ?' * len(COUNTS)}) ON CONFLICT (phase) DO UPDATE SET " + ", ".join(
@@ -45,9 +48,20 @@ class Store(Database):
 
     def __init__(self, path: Path | str | None = None) -> None:
         super().__init__(None if path is None else Path(path), "call store", FORMATS)
+        listed = self.one("SELECT 1 FROM sqlite_master WHERE name = 'vouched'")
+        self._vouched = {origin for (origin,) in self.rows("SELECT * FROM vouched")} if listed else set()
+
+    def vouch(self, origins: Iterable[bytes]) -> None:
+        """Says where the replies of format 1 came from, which it did not record, so that they are reused."""
+        self._vouched.update(origins)
+        with self.transaction() as db:
+            db.executemany("INSERT OR IGNORE INTO vouched VALUES (?)", zip(self._vouched))
 
     def get(self, key: bytes) -> Reply | None:
-        row = self.one("SELECT * FROM replies WHERE key = ?", key)
+        """A key that names no origin finds the reply of any."""
+        row = self.one("SELECT * FROM replies WHERE key BETWEEN ? AND ? LIMIT 1", key, key + LAST_ORIGIN)
+        if not row and key[DIGEST:] in self._vouched:
+            row = self.one("SELECT * FROM replies WHERE key = ? AND seconds = 0", key[:DIGEST])
         return Reply(row[1], row[2], row[3], bool(row[4]), row[5], None, *row[6:]) if row else None
 
     def write(self, replies: Mapping[bytes, Reply], spent: Mapping[str, Tally]) -> dict[bytes, Reply]:

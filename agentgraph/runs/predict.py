@@ -19,19 +19,28 @@ ROUTED_TOGETHER = 256  # tasks that are embedded at once, where each has its own
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """`answer` is None where the team abstained, or where a call failed as `failure` says."""
+    """`answer` is None where the team abstained, or where a call failed as `failure` says.
+
+    `cut_off` means that `max_tokens` ended the reply: free text is then incomplete, and other answers absent.
+    """
 
     id: str
     answer: str | None
     failure: Failure | None = None
+    cut_off: bool = False
 
     @classmethod
     def of(cls, transcript: Transcript) -> "Prediction":
-        failures = (turn.reply.failure for turn in transcript.turns if turn.reply and turn.failed)
-        return cls(transcript.task.id, transcript.answer, next(failures) if transcript.failed else None)
+        answer, replies = transcript.answer, [(t.message, t.reply) for t in transcript.turns if t.reply]
+        if answer is None:
+            failure = next((reply.failure for _, reply in replies if reply.failure), None)
+            return cls(transcript.task.id, None, failure, failure == "cut_off")
+        last = [reply.cut_off for message, reply in replies if message.answer == answer][-1:]
+        return cls(transcript.task.id, answer, None, any(last))
 
     def record(self) -> dict[str, Any]:
-        return {"id": self.id, "answer": self.answer} | ({"failure": self.failure} if self.failure else {})
+        notes = {"failure": self.failure, "finish_reason": self.cut_off and "length"}
+        return {"id": self.id, "answer": self.answer} | {name: note for name, note in notes.items() if note}
 
 
 def estimate_prediction(setup: Setup, tasks: Iterable[Task]) -> tuple[CostEstimate, int]:

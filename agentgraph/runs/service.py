@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from agentgraph.llm.caller import Caller
+from agentgraph.llm.function import FunctionModel
 from agentgraph.llm.ledger import Tally
 from agentgraph.llm.request import Reply
 from agentgraph.llm.store import Store
@@ -21,6 +22,10 @@ class _Forgetful(Store):
 @asynccontextmanager
 async def in_service(setup: Setup, store: Path | None = None) -> AsyncIterator[Caller]:
     """A caller under the config's limit, if it sets one, that keeps replies only in a given file."""
+    models = {
+        name: model.for_service() if isinstance(model, FunctionModel) else model
+        for name, model in setup.models.items()
+    }
     with Store(store) if store else _Forgetful() as calls:
-        async with Caller(setup.models, calls, setup.limit(capped=False)) as caller:
+        async with Caller(models, calls, setup.limit(capped=False)) as caller:
             yield caller

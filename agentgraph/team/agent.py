@@ -51,6 +51,9 @@ class Agent:
     def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
         request = self.request(task, inbox, repeat)
         (reply,) = yield [request]
+        # "The answer is 12" may have been going on to 125. Only prose is of use in part.
+        if reply.cut_off and not (reply.text.strip() and (task.kind == "free" or not self.answers)):
+            reply = replace(reply, failure=reply.failure or "cut_off")
         text = "" if reply.failure else reply.text.strip()
         if text and self.role.revise:
             text = self.role.revise(task, text)

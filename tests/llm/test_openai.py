@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scripted import ask, chain, drive, question, reply_to
 
 from agentgraph.errors import InputError, RunError
-from agentgraph.llm import caller
+from agentgraph.llm import sender
 from agentgraph.llm.completions import Rejected, read_response
 from agentgraph.llm.model import Transient
 from agentgraph.llm.providers import make_model
@@ -26,7 +26,7 @@ KEY = "secret-0123456789"
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(caller, "FIRST_WAIT", 0.0002)
+    monkeypatch.setattr(sender, "FIRST_WAIT", 0.0002)
 
 
 def model(server, **options):
@@ -96,10 +96,16 @@ def test_a_redirect_is_not_followed(endpoint):
     assert other.requests == []
 
 
-def test_a_key_is_needed_only_for_calls_that_are_not_stored_and_the_port_may_change(endpoint):
+def test_stored_replies_are_one_endpoints_unless_it_is_called_the_same_model(endpoint):
+    store, first, second = Store(), endpoint(echo), endpoint(lambda _: "other")
+    said = [drive(model(server), [ask("a")], store)[0] for server in (first, second, first)]
+    assert (said, first.calls) == ([["a!"], ["other"], ["a!"]], 1)
+
+
+def test_a_key_is_needed_only_for_calls_that_are_not_stored(endpoint):
     store = Store()
     drive(model(endpoint(echo)), [ask("a")], store)
-    moved = model(endpoint(), api_key_env="UNSET_KEY")
+    moved = model(endpoint(), api_key_env="UNSET_KEY", same_model=True)
     assert drive(moved, [ask("a")], store)[0] == ["a!"]
     with pytest.raises(InputError, match="UNSET_KEY, which is not set"):
         drive(moved, [ask("b")], store)
@@ -124,7 +130,7 @@ def test_hopeless_errors_stop_at_once_without_the_key(endpoint, monkeypatch, sta
     with pytest.raises(RunError, match=fix) as raised:
         one_reply(server, api_key_env="OWN_KEY")
     assert "No: [key] or [key]" in str(raised.value)
-    assert len(server.requests) == 1
+    assert len(server.requests) == 1 + (status in (400, 422))  # a plain request tells whose fault it is
 
 
 def test_nothing_listening_is_soon_given_up(endpoint):

@@ -176,7 +176,9 @@ async def test_upstream_trouble_arrives_as_the_errors_that_clients_know(fickle):
         assert failure.value.code == "context_length_exceeded"
         server.reply = lambda body: "I have no idea."
         other = BODY | {"messages": [{"role": "user", "content": "Or?\n(A) yes\n(B) no"}]}
-        assert (await client.chat.completions.create(**other)).choices[0].message.content == ""
+        assert (await client.chat.completions.create(**other)).choices[
+            0
+        ].message.refusal == "The team abstained."
         server.reply = lambda body: server.error(401, "invalid_api_key", "Bad key")
         with pytest.raises(openai.InternalServerError) as failure:
             await client.chat.completions.create(**other)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from agentgraph.errors import InputError
+from agentgraph.runs.predict import Prediction
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
 from agentgraph.team.executor import Transcript
@@ -75,10 +76,13 @@ def new_id() -> str:
 
 
 def completion(id_: str, model: str, transcript: Transcript) -> dict[str, Any]:
-    """The content is the answer as `predict` writes it, and is empty where the team gave none."""
+    """The content is the answer as `predict` writes it, or null where the team gave none."""
     written = sum(turn.reply.output_tokens or 0 for turn in transcript.turns if turn.reply)
-    message = {"role": "assistant", "content": transcript.answer or ""}
-    finish = "content_filter" if transcript.failed else "stop"
+    said = Prediction.of(transcript)
+    message = {"role": "assistant", "content": said.answer}
+    if said.answer is None and not said.failure:
+        message["refusal"] = "The team abstained."
+    finish = "length" if said.cut_off else "content_filter" if said.failure else "stop"
     return {
         "id": id_,
         "object": "chat.completion",

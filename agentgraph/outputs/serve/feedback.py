@@ -16,7 +16,6 @@ from agentgraph.tasks.settings import Columns
 from agentgraph.team.executor import Transcript
 from agentgraph.team.team import Team
 
-FORMAT = 101  # apart from the call store's, so that neither file is taken for the other
 MOST_PENDING = 100_000
 SCHEMA = (
     "CREATE TABLE pending (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, team TEXT, heard TEXT)",
@@ -31,7 +30,7 @@ class Feedback(Database):
     """
 
     def __init__(self, path: Path | None, setup: Setup) -> None:
-        super().__init__(path, "feedback file", FORMAT, SCHEMA)
+        super().__init__(path, "feedback file", [SCHEMA])
         self._setup = setup
         members = setup.config.model_dump(include={"team": {"__all__": {"name", "model"}}, "decision": True})
         start = [members, str(setup.topology), setup.format.kind, _states(setup.team)]

@@ -102,7 +102,7 @@ class _Routes:
         failures = {turn.reply.failure for turn in transcript.turns if turn.reply and transcript.failed}
         if "overflow" in failures:
             return refusal(400, "context_length_exceeded", "The question is too long for the team's models.")
-        if "error" in failures:
+        if failures & {"error", "rejected"}:
             return refusal(502, "team_failed", "The team's models could not answer this question.")
         self._note(id_ := chat.new_id(), transcript)
         whole = chat.completion(id_, self.name, transcript)

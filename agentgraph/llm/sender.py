@@ -1,0 +1,124 @@
+"""Sends one call: in its turn, within the limit, and again if the fault may pass."""
+
+import asyncio
+import random
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from agentgraph.errors import AgentGraphError, RunError
+from agentgraph.llm.journal import Journal
+from agentgraph.llm.lane import Lane
+from agentgraph.llm.ledger import Spend, Tally, priced, usage, worst_case
+from agentgraph.llm.limit import Limit
+from agentgraph.llm.model import FunctionError, Model, Transient
+from agentgraph.llm.request import Reply, Request
+
+FIRST_WAIT, GROWTH, LONGEST_WAIT = 0.02, 1.5, 10.0  # seconds between attempts
+PLAINEST = (("user", "Say OK."),)
+
+
+@dataclass(slots=True)
+class Call:
+    """A call under way, shared by all who ask for it. Once sent, it lands even if they all leave."""
+
+    tolerant: bool
+    task: asyncio.Task[Reply] = field(init=False)
+    waiters: int = 0
+    sent: bool = False
+
+
+class Sender:
+    def __init__(self, models: Mapping[str, Model], limit: Limit, journal: Journal) -> None:
+        self.models, self.limit, self._journal = models, limit, journal
+        self._lanes: dict[str, Lane] = {}
+
+    async def close(self) -> None:
+        self._lanes.clear()
+        for model in self.models.values():
+            await model.close()
+
+    async def send(self, call: Call, key: bytes, request: Request, phase: str) -> Reply:
+        """Keeps its slot between attempts, so that a struggling provider gets less traffic."""
+        model = self.models[request.model]
+        if (lane := self._lanes.get(request.model)) is None:
+            lane = self._lanes[request.model] = Lane(request.model, model.max_concurrency)
+        with lane.under_way():
+            async with lane.slots:
+                reply = await self._first_alone(call, request, phase)
+                if reply.failure == "rejected" and lane.in_doubt:
+                    await self._check_endpoint(call, request, reply, phase)
+        if reply.failure == "rejected":
+            await lane.evidence()
+            await self._check_endpoint(call, request, reply, phase)
+        return priced(self._journal.keep(key if model.reuse else None, reply), model, request)
+
+    async def _check_endpoint(self, call: Call, request: Request, rejection: Reply, phase: str) -> None:
+        """Stops the work if the endpoint turns down even the plainest request."""
+        lane = self._lanes[request.model]
+        async with lane.trial:
+            if not lane.serves:
+                reply = await self._retried(call, Request(request.model, PLAINEST), phase)
+                if reply.failure == "rejected":
+                    raise RunError(rejection.error)
+
+    async def _first_alone(self, call: Call, request: Request, phase: str) -> Reply:
+        """Under a limit on tokens or dollars, one reply shows what the model bills before more are sent."""
+        lane, caps = self._lanes[request.model], self.limit.caps
+        if lane.longest is None and (caps.tokens or caps.usd) and self.models[request.model].max_tokens:
+            async with lane.trial:
+                if lane.longest is None and not lane.in_doubt:
+                    return await self._retried(call, request, phase)
+        return await self._retried(call, request, phase)
+
+    async def _retried(self, call: Call, request: Request, phase: str) -> Reply:
+        attempts = 0
+        while True:
+            try:
+                return await self._attempt(call, request, phase)
+            except Transient as fault:
+                self._lanes[request.model].fault = str(fault)
+                backoff = min(FIRST_WAIT * GROWTH**attempts, LONGEST_WAIT)
+                if (attempts := attempts + 1) >= fault.attempts or not call.waiters:
+                    message = f"Model {request.model!r} failed after {attempts} attempts: {fault}"
+                    raise RunError(message) from None
+                await asyncio.sleep(fault.wait + backoff * random.uniform(0.5, 1))
+
+    async def _attempt(self, call: Call, request: Request, phase: str) -> Reply:
+        model, lane = self.models[request.model], self._lanes[request.model]
+        worst = worst_case(model, request, lane.longest or 0)
+        cost = reserved = worst.at(model)
+        await self.limit.reserve(reserved)
+        try:
+            self._journal.begin(phase)
+            call.sent = True
+            reply = await _timed(model, request, call.tolerant)
+            cost = usage(reply, worst).at(model)
+        except Transient as fault:
+            cost = reserved if fault.billed else Spend(calls=1)
+            if fault.spent:
+                cost = usage(fault.spent, worst).at(model)
+                self._journal.unsaved[phase] += replace(Tally.of(fault.spent, model), paid=0)
+            raise
+        except AgentGraphError:
+            raise
+        except Exception as error:
+            raise RunError(f"Model {request.model!r} failed: {type(error).__name__}: {error}") from error
+        finally:
+            call.sent = False
+            self.limit.settle(reserved, cost)
+        lane.heard(reply)
+        self._journal.unsaved[phase] += Tally.of(reply, model)
+        return reply
+
+
+async def _timed(model: Model, request: Request, tolerant: bool) -> Reply:
+    """A model with a queue of its own reports its seconds itself."""
+    start = time.perf_counter()
+    try:
+        reply = await model.complete(request)
+    except FunctionError as error:
+        if not tolerant:
+            raise
+        reply = Reply("", 0, 0, failure="error", error=str(error))
+    return reply if reply.seconds else replace(reply, seconds=time.perf_counter() - start)
