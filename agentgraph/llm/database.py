@@ -16,10 +16,14 @@ STAMP = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_
 class Database:
     """With no path it is private and temporary: in memory while small, then in an unlinked file.
 
-    `formats` holds the statements that make format 1, then those that turn it into format 2, and so on.
+    `formats` holds the statements that make the first format, then those that turn it into the next, and so
+    on. In the file they are numbered from `first`.
     """
 
-    def __init__(self, path: Path | None, what: str, formats: Sequence[Sequence[str]]) -> None:
+    def __init__(
+        self, path: Path | None, what: str, formats: Sequence[Sequence[str]], first: int = 1
+    ) -> None:
+        self._offset = first - 1
         self._name = f"The {what} {path}" if path else f"The temporary {what}"
         try:
             if path:
@@ -41,7 +45,7 @@ class Database:
                     for statement in chain(*formats[self._format(len(formats)) :]):
                         db.execute(statement)
                     db.execute(f"PRAGMA application_id = {APPLICATION}")
-                    db.execute(f"PRAGMA user_version = {len(formats)}")
+                    db.execute(f"PRAGMA user_version = {self._offset + len(formats)}")
             except RunError:
                 if not self.format_found:  # an older file that cannot be written can still be read
                     raise
@@ -53,6 +57,7 @@ class Database:
     def _format(self, newest: int) -> int:
         """0 for an empty file."""
         application, version, tables = self.one(STAMP)
+        version -= self._offset
         if tables and (application != APPLICATION or not 0 < version <= newest):
             raise InputError(f"{self._name} was not written by this version of agentgraph. Use another file.")
         return int(version) if tables else 0

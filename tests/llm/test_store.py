@@ -9,6 +9,7 @@ import pytest
 from scripted import Echo, ask, drive
 
 from agentgraph.errors import InputError, RunError
+from agentgraph.llm.database import Database
 from agentgraph.llm.providers import make_model
 from agentgraph.llm.settings import ModelSettings
 from agentgraph.llm.store import Store
@@ -16,6 +17,7 @@ from agentgraph.llm.store import Store
 CLIENT = """
 import sys
 from scripted import ask, drive
+from agentgraph.llm.database import Database
 from agentgraph.llm.providers import make_model
 from agentgraph.llm.settings import ModelSettings
 from agentgraph.llm.store import Store
@@ -136,3 +138,11 @@ def test_a_read_only_format_1_store_is_read_as_it_is(tmp_path, monkeypatch):
         assert drive(Echo(), [ask("a")], store)[0] == ["as recorded"]
         assert store.ledger()["test"].usd == 0.5
     assert path.read_bytes() == before
+
+
+def test_files_of_another_kind_keep_their_own_numbers(tmp_path):
+    for _ in range(2):
+        with Database(tmp_path / "other", "other file", [["CREATE TABLE t (x)"]], first=101) as other:
+            assert other.one("PRAGMA user_version") == (101,)
+    with pytest.raises(InputError):
+        Store(tmp_path / "other")

@@ -16,6 +16,7 @@ from agentgraph.tasks.settings import Columns
 from agentgraph.team.executor import Transcript
 from agentgraph.team.team import Team
 
+FORMAT = 101  # apart from the call store's, so that neither file is taken for the other
 MOST_PENDING = 100_000
 SCHEMA = (
     "CREATE TABLE pending (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE, team TEXT, heard TEXT)",
@@ -30,7 +31,7 @@ class Feedback(Database):
     """
 
     def __init__(self, path: Path | None, setup: Setup) -> None:
-        super().__init__(path, "feedback file", [SCHEMA])
+        super().__init__(path, "feedback file", [SCHEMA], FORMAT)
         self._setup = setup
         members = setup.config.model_dump(include={"team": {"__all__": {"name", "model"}}, "decision": True})
         start = [members, str(setup.topology), setup.format.kind, _states(setup.team)]
