@@ -33,7 +33,9 @@ def ask(
     from agentgraph.tasks.kinds import LETTERS
 
     task = setup.pose(question, choices or (), context=context, subject=subject, id=task_id)
-    preview(estimate_prediction(setup, [task])[0], dry_run, as_json)
+    preview(expected := estimate_prediction(setup, [task])[0], dry_run, as_json)
+    if store is None:
+        expected.refuse_excess()
     transcript = wait_for(answer_one(setup, task, store))
     said = Prediction.of(transcript)
     turns = [

@@ -29,9 +29,12 @@ def preview(estimate: CostEstimate, dry_run: bool, as_json: bool, sampled: bool 
             write(note)
     if unit := estimate.exceeds:
         cap = f"limit.{unit} = {getattr(estimate.limit, unit):,}"
-        plan = "If it does not fit, a sample of the tasks is used" if sampled else "It would not start"
-        if sampled or dry_run:
-            say(f"That is over {cap}. {plan}. Raise it with --set limit.{unit}=N.", "yellow")
+        plan = (
+            "If it does not fit, a sample of the tasks is used"
+            if sampled
+            else "It will not finish if it needs that much"
+        )
+        say(f"That is over {cap}. {plan}. Raise it with --set limit.{unit}=N.", "yellow")
     if dry_run:
         raise typer.Exit
 

@@ -37,6 +37,7 @@ def train(
         wait_for(workflow.train(setup, pool, out, on_event))
 
     from agentgraph.cli.tables import show_evaluation
+    from agentgraph.graph.program import Choice
     from agentgraph.outputs.report import write_report
 
     run = Run(out)
@@ -45,6 +46,10 @@ def train(
         brief = results.model_dump(exclude={"evaluation": {"transcripts"}})
         return show_json({"run": out, "report": report, **brief, "ledger": run.ledger})
     show(graph_table(setup.team.names, run.before, run.topology, setup.team.rounds))
+    for choice in (Choice(*menu[:2], run.program.option(menu)) for menu in setup.team.menus):
+        show(str(choice))
+    for condition in setup.team.running(run.program).conditions:
+        show(f"Calls {condition}.")
     if run.conditioned:
         show("Each task gets a graph of its own. This is the best fixed one.")
     show()

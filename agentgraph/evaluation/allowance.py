@@ -29,7 +29,7 @@ class Allowance:
     """
 
     def __init__(self, caller: Caller, budget: Caps | None = None) -> None:
-        self.caller, self.budget = caller, budget and Budget(caller, budget)
+        self.caller, self.budget = caller, Budget(caller, budget) if budget else None
         caller.tolerate_errors = True  # baselines and attacks give functions inboxes that are new to them
         self._turn = Lock()
 

@@ -20,6 +20,7 @@ from agentgraph.team.executor import Slot, reads
 TYPICAL_REPLY = 300  # tokens, unless a model's `max_tokens` is lower
 STATEMENT = 8  # tokens in which a local model names the option that it scored highest
 SAMPLE = 50  # tasks whose prompts are measured
+IF_NEEDED = "if needed"  # the phase of the calls that a condition or a graph per task may save
 
 Size = int | Mapping[str, int] | Caps
 """A phase's calls, its calls by model, or the training budget that it may use up."""
@@ -48,6 +49,15 @@ class Cost(BaseModel):
         return self.scaled(min([1, *(cap / amount for cap, amount in amounts if amount)]))
 
 
+def _sum(costs: Collection[Cost]) -> Cost:
+    prices = [cost.usd for cost in costs if cost.usd is not None]
+    return Cost(
+        calls=sum(cost.calls for cost in costs),
+        tokens=sum(cost.tokens for cost in costs),
+        usd=sum(prices) if len(prices) == len(costs) else None,
+    )
+
+
 class CostEstimate(BaseModel):
     """With nothing stored. Calls are an upper bound, and tokens and dollars assume typical replies."""
 
@@ -58,13 +68,7 @@ class CostEstimate(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def total(self) -> Cost:
-        costs = self.phases.values()
-        prices = [cost.usd for cost in costs if cost.usd is not None]
-        return Cost(
-            calls=sum(cost.calls for cost in costs),
-            tokens=sum(cost.tokens for cost in costs),
-            usd=sum(prices) if len(prices) == len(costs) else None,
-        )
+        return _sum(self.phases.values())
 
     @property
     def exceeds(self) -> str | None:
@@ -73,7 +77,8 @@ class CostEstimate(BaseModel):
 
     def refuse_excess(self, stored: int = 0) -> None:
         """For work that cannot be sampled. At best, the `stored` calls are all among those that it needs."""
-        due = self.total.scaled(max(1 - stored / max(self.total.calls, 1), 0))
+        sure = _sum([cost for phase, cost in self.phases.items() if phase != IF_NEEDED])
+        due = sure.scaled(max(1 - stored / max(sure.calls, 1), 0))
         if self.limit and (unit := due.over(self.limit)):
             raise LimitReached(
                 f"This would take about {getattr(due, unit):,g} {unit}, over limit.{unit} = "

@@ -9,7 +9,7 @@ from typing import Any
 
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.request import Failure
-from agentgraph.runs.estimate import SAMPLE, CostEstimate, calls_per_task, estimate
+from agentgraph.runs.estimate import IF_NEEDED, SAMPLE, CostEstimate, calls_per_task, estimate
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
 from agentgraph.team.executor import Rollout, Transcript, feed_back, play
@@ -49,8 +49,15 @@ def estimate_prediction(setup: Setup, tasks: Iterable[Task]) -> tuple[CostEstima
     sample = list(islice(remaining, SAMPLE))
     count = len(sample) + sum(1 for _ in remaining)
     widest = setup.space.shape("complete") if setup.conditioned else setup.topology
-    calls = {model: each * count for model, each in calls_per_task(setup, widest).items()}
-    return estimate(setup, sample, {"predict": calls}, capped=False), count
+    conditional = (condition.member for condition in setup.team.conditions)
+    sure = calls_per_task(setup, setup.topology.without(*conditional))
+    phases = {"predict": sure, IF_NEEDED: calls_per_task(setup, widest) - sure}
+    sizes = {
+        phase: {model: each * count for model, each in calls.items()}
+        for phase, calls in phases.items()
+        if calls or phase != IF_NEEDED
+    }
+    return estimate(setup, sample, sizes, capped=False), count
 
 
 async def answer(setup: Setup, tasks: Iterable[Task], caller: Caller) -> AsyncGenerator[Transcript, None]:

@@ -111,12 +111,11 @@ def test_a_run_with_no_held_out_tasks_claims_nothing(starter):
 
 
 def test_payback():
-    def row(calls, tokens):
-        return SimpleNamespace(calls=calls, tokens=tokens)
+    def queries(before, after):
+        return payback(Spend(10, 1000, 2.6), SimpleNamespace(usd=before), SimpleNamespace(usd=after))
 
-    assert payback(Spend(10, 1001), row(5, 300), row(5, 200)) == (11, "tokens")
-    assert payback(Spend(10, 0), row(5, 0), row(3, 0)) == (5, "calls")
-    assert payback(Spend(10, 1000), row(5, 200), row(1, 200)) is None
+    assert queries(0.75, 0.5) == 11
+    assert queries(0.5, 0.75) is queries(0.5, None) is None
 
 
 @settings(derandomize=True)

@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from agentgraph.config.members import members
+from agentgraph.evaluation.money import dollars
 from agentgraph.evaluation.results import Conversation, Row, Said, Trial
 from agentgraph.evaluation.settings import LABELS
 from agentgraph.files import write_text
@@ -46,11 +47,11 @@ def render(run: Run) -> str:
     )
 
 
-def payback(spent: Spend, before: Row, after: Row) -> tuple[int, str] | None:
-    """After how many queries the cheaper graph has saved what training spent, and in which unit."""
-    unit = "tokens" if spent.tokens and before.tokens else "calls"  # functions use no tokens
-    saved = getattr(before, unit) - getattr(after, unit)
-    return (math.ceil(getattr(spent, unit) / saved), unit) if saved > 0 else None
+def payback(spent: Spend, before: Row, after: Row) -> int | None:
+    """After how many queries the cheaper graph has saved what training spent. None if a cost is unknown."""
+    if before.usd is None or after.usd is None or before.usd <= after.usd:
+        return None
+    return math.ceil(spent.usd / (before.usd - after.usd))
 
 
 class _Page:
@@ -64,7 +65,7 @@ class _Page:
         self.total = sum(run.ledger.values(), Tally())
         rows = {row.topology: row for row in (self.evaluation.rows if self.evaluation else ()) if row.n}
         self.after = rows.get("team")
-        self.before = rows.get("complete" if run.config.topology is None else "incumbent")
+        self.before = rows.get("incumbent") or rows.get("complete" if run.config.topology is None else "")
         self.payback = self.before and self.after and payback(self.spent, self.before, self.after)
 
     @cached_property
@@ -167,6 +168,7 @@ def _template() -> Template:
         "number": "{:,.0f}".format,
         "label": lambda name: LABELS.get(name, name),
         "arrows": lambda edge: edge.replace("->", "→").replace("~>", "⇢"),
+        "dollars": dollars,
         "plural": plural,
         "stem": lambda reference: Path(reference).stem,
         "edges_into": _edges_into,
