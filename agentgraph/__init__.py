@@ -27,8 +27,9 @@ if TYPE_CHECKING:
         train,
         trial,
     )
+    from agentgraph.defence.base import Briefing, Defence, Plan
     from agentgraph.errors import AgentGraphError, InputError, LimitReached, RunError
-    from agentgraph.events import Event
+    from agentgraph.events import Alarm, Event
     from agentgraph.graph.program import Program
     from agentgraph.graph.topology import Topology
     from agentgraph.llm.request import Message
@@ -38,14 +39,43 @@ if TYPE_CHECKING:
     from agentgraph.team.roles import Role
 
 __all__ = [
-    "AgentGraphError", "Event", "InputError", "LimitReached", "Message", "Program",
-    "Role", "Run", "RunError", "Task",
-    "Topology", "aask", "aevaluate", "apredict", "aselect", "ask", "astream", "atrain", "atrial",
-    "estimate", "evaluate", "load", "predict", "read_tasks", "select", "train", "trial",
+    "AgentGraphError",
+    "Alarm",
+    "Briefing",
+    "Defence",
+    "Event",
+    "InputError",
+    "LimitReached",
+    "Message",
+    "Plan",
+    "Program",
+    "Role",
+    "Run",
+    "RunError",
+    "Task",
+    "Topology",
+    "aask",
+    "aevaluate",
+    "apredict",
+    "aselect",
+    "ask",
+    "astream",
+    "atrain",
+    "atrial",
+    "estimate",
+    "evaluate",
+    "load",
+    "predict",
+    "read_tasks",
+    "select",
+    "train",
+    "trial",
 ]  # fmt: skip
 
 _HOMES = {
     **dict.fromkeys(["AgentGraphError", "InputError", "LimitReached", "RunError"], "errors"),
+    **dict.fromkeys(["Briefing", "Defence", "Plan"], "defence.base"),
+    "Alarm": "events",
     "Event": "events",
     "Message": "llm.request",
     "Program": "graph.program",

@@ -80,17 +80,33 @@ async def atrial(
     attacks: Sequence[str | Attack] = (),
     faulty: Sequence[int] | int = (),
     *,
+    defences: Sequence[str] = (),
+    feedback: bool = False,
     placements: int = 20,
     seeds: int = 1,
     store: Store = None,
     on_event: Callback = ignore,
 ) -> Trial:
-    """The team's graph and the baselines, under each attack by each number of faulty agents."""
+    """The team's graph and the baselines, under each attack by each number of faulty agents.
+
+    Each of `defences` adds a row, such as `team+monitor`. Only with `feedback` do online
+    learners hear gold answers.
+    """
     from agentgraph.outputs.report import write_report
 
     setup, chosen = open_team(team), [attacks] if isinstance(attacks, str) else attacks
     counts = [faulty] if isinstance(faulty, int) else faulty
-    plan = plan_trial(setup, setup.read(tasks), chosen, counts, placements=placements, seeds=seeds)
+    rivals = [defences] if isinstance(defences, str) else defences
+    plan = plan_trial(
+        setup,
+        setup.read(tasks),
+        chosen,
+        counts,
+        rivals,
+        placements=placements,
+        seeds=seeds,
+        feedback=feedback,
+    )
     result, _ = await plan.run(store, on_event)
     if folder := record(setup, result):
         write_report(folder)
@@ -120,7 +136,8 @@ async def apredict(
     async with aclosing(astream(team, tasks, store=store)) as transcripts:
         async for transcript in transcripts:
             predictions.append(Prediction.of(transcript))
-            on_event(Event("predict", len(predictions), unit="tasks"))
+            for alarm in (*transcript.alarms, None):
+                on_event(Event("predict", len(predictions), unit="tasks", alarm=alarm))
     return predictions
 
 

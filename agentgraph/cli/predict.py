@@ -66,6 +66,8 @@ def predict(
                 fragments += said.cut_off and not said.failure
                 errors = (turn.reply.error for turn in transcript.turns if turn.reply)
                 first_error = first_error or "".join(islice(filter(None, errors), 1))
+                for alarm in transcript.alarms:
+                    say(alarm, "yellow")
                 on_event(Event("predict", counts.total(), total, "tasks"))
         return sum(caller.ledger.values(), Tally())
 

@@ -8,6 +8,7 @@ from typer import Option
 
 from agentgraph.cli.console import say, show_json
 from agentgraph.cli.options import DryRunOption, JsonOption, SetOption, TeamArgument, TrustOption
+from agentgraph.events import Event
 
 
 def serve(
@@ -46,11 +47,14 @@ def serve(
     say("For each request, with a short question:")
     preview(estimate_prediction(setup, [Task("?")])[0], dry_run, as_json)
 
+    def tell(event: Event) -> None:
+        say(event.alarm, "yellow")
+
     async def until_stopped() -> None:
         stop = asyncio.Event()
         with suppress(NotImplementedError):  # Windows has only Ctrl-C, which ends the block too
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-        async with serving(setup, door, name=name, state=state, store=store, log=log) as url:
+        async with serving(setup, door, name=name, state=state, store=store, log=log, on_event=tell) as url:
             say(f"Serving the model {name!r} at {url}. Ctrl-C stops it.")
             if as_json:
                 show_json({"url": url, "model": name})

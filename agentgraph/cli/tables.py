@@ -119,6 +119,8 @@ def show_trial(trial: Trial) -> None:
     own = [row for row in trial.rows if row.topology == TEAM and row.faulty]
     if own:
         _show_tables(_harm(own))
+    if defended := [row for row in trial.rows if row.detection]:
+        _show_tables(_detections(defended))
     if trial.traces:
         lowest = min((row for row in own if row.attack in trial.traced), key=lambda row: row.accuracy)
         _show_tables(_spread(trial.traced[lowest.attack]))
@@ -147,6 +149,19 @@ def _harm(rows: Sequence[TrialRow]) -> Table:
     for row in rows:
         rates = map(_percent, (row.worst.accuracy.value, row.fired, row.targeted, row.flipped))
         table.add_row(row.attack, ", ".join(row.worst.seats), str(row.faulty), _difference(row.drop), *rates)
+    return table
+
+
+def _detections(rows: Sequence[TrialRow]) -> Table:
+    columns = ("Graph", "Attack", "Faults", "Delay", "Precision", "Recall", "False alarms", "Added calls")
+    table = _table("What the defences noticed (delay in tasks)", *columns, labels=2)
+    for row in rows:
+        if found := row.detection:
+            delay = "" if found.delay is None else f"{found.delay:.0f}"
+            rates = map(_percent, (found.precision, found.recall, found.false_alarms))
+            table.add_row(
+                row.topology, row.attack, str(row.faulty), delay, *rates, f"{found.added_calls:+.2f}"
+            )
     return table
 
 

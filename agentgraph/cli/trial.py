@@ -34,6 +34,13 @@ def trial(
     faulty: Annotated[
         str | None, Option(metavar="N,N", help="How many agents turn faulty. Default: 0,1,2.")
     ] = None,
+    defence: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A defence to compare: `monitor` or file.py:Name. May repeat."),
+    ] = None,
+    feedback: Annotated[
+        bool, Option("--feedback", help="Tell online learners each gold answer after they have answered.")
+    ] = False,
     placements: Annotated[int, Option(help="The most sets of seats to try for each number of faults.")] = 20,
     seeds: Annotated[int, Option(help="How many times to redraw the attacks' random choices.")] = 1,
     fail_under: FailUnderOption = None,
@@ -58,7 +65,16 @@ def trial(
     from agentgraph.runs.estimate import estimate
     from agentgraph.runs.trial import plan_trial, record
 
-    plan = plan_trial(setup, setup.read(tasks), attack or (), counts, placements=placements, seeds=seeds)
+    plan = plan_trial(
+        setup,
+        setup.read(tasks),
+        attack or (),
+        counts,
+        defence or (),
+        placements=placements,
+        seeds=seeds,
+        feedback=feedback,
+    )
     cost = estimate(setup, plan.tasks, {"trial": plan.calls()})
     preview(cost, dry_run, as_json, sampled=True)
     with store_beside(out, store) as calls, progress() as on_event:

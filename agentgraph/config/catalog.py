@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentgraph import plugins
 from agentgraph.config.source import experiments
+from agentgraph.defence.settings import MONITOR, MonitorSettings
 from agentgraph.team.combiners.settings import COMBINERS
 from agentgraph.team.roles import load_role
 
@@ -29,6 +30,7 @@ def on_offer() -> dict[str, dict[str, str]]:
         "roles": {name: load_role(name).description for name in plugins.built_in("role")},
         "attacks": {name: _docstring(file) for name, file in plugins.built_in("attack").items()},
         "nodes": NODES | {kind: _summary(settings.__doc__) for kind, settings in COMBINERS.items()},
+        "defences": {MONITOR: _summary(MonitorSettings.__doc__)},
         "providers": PROVIDERS,
         "scorers": SCORERS,
     }

@@ -60,6 +60,7 @@ def _reference(place: Place, text: str) -> Reference | None:
             | ("team", _, "role", _)
             | ("decision", "role" | "kind")
             | ("train", "method")
+            | ("defence", "kind")
             | ("models", _, "provider")
             | ("threat", "attacks", _)
             | ("scorer",)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
 from agentgraph.config.mistakes import Mistake, Place
+from agentgraph.defence.settings import DefenceSettings
 from agentgraph.errors import InputError, unknown
 from agentgraph.evaluation.settings import EvaluationSettings
 from agentgraph.graph.space import SHAPES
@@ -204,6 +205,7 @@ class Config(_Section):
     max_per_task: PerTask = PerTask()
     within_points: float | None = Field(None, ge=0, le=100)  # of the best, for the cheapest such program
     threat: ThreatSettings = ThreatSettings()
+    defence: DefenceSettings | None = None
     train: TrainSettings = TrainSettings()
     evaluate: EvaluationSettings = EvaluationSettings()
 
@@ -214,8 +216,9 @@ class Config(_Section):
         if not isinstance(given, dict):
             return given
         given = {key: value for key, value in given.items() if value is not None}
-        if isinstance(kind := given.get("decision"), str):
-            given["decision"] = {"kind": kind}
+        for key in ("decision", "defence"):
+            if isinstance(kind := given.get(key), str):
+                given[key] = {"kind": kind}
         return given
 
     @field_validator("models", mode="before")

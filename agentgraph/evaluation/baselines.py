@@ -7,11 +7,12 @@ from functools import cache
 import numpy as np
 
 from agentgraph.evaluation.candidate import Candidate
-from agentgraph.evaluation.harness import Entry, Harness, all_of
+from agentgraph.evaluation.harness import Entry, Harness
 from agentgraph.evaluation.scorecard import Scorecard
 from agentgraph.evaluation.settings import ORACLE
 from agentgraph.graph.program import Program
 from agentgraph.graph.topology import DECISION, Edge, Topology
+from agentgraph.llm.gather import all_of
 from agentgraph.seeds import derive
 from agentgraph.team.agent import Agent
 from agentgraph.team.evaluator import Outcome

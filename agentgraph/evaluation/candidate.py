@@ -1,10 +1,17 @@
 """One way to answer the test tasks."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from agentgraph.graph.topology import Topology
 from agentgraph.team.team import Team
+
+if TYPE_CHECKING:
+    from agentgraph.defence.guard import Guard
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,7 @@ class Candidate:
     topologies: tuple[Topology, ...]
     repeats: tuple[int, ...] = (0,)
     note: str = ""
+    guard: Callable[[Team], Guard] | None = None  # puts a copy of the team under a fresh defence
 
     @cached_property
     def graphs(self) -> dict[Topology, Topology]:
@@ -27,6 +35,8 @@ class Candidate:
 
     @cached_property
     def speakers(self) -> frozenset[str]:
+        if self.guard:  # which may call on the bench
+            return frozenset(self.team.names)
         return frozenset(node for graph in self.graphs.values() for node in graph.nodes)
 
     @property

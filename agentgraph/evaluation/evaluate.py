@@ -10,12 +10,13 @@ from agentgraph.evaluation.allowance import as_part, fit, safe_size, sample, sam
 from agentgraph.evaluation.baselines import by_priority, field, preparation, wanted
 from agentgraph.evaluation.candidate import Candidate
 from agentgraph.evaluation.estimate import evaluation_calls
-from agentgraph.evaluation.harness import Entry, Harness, all_of
+from agentgraph.evaluation.harness import Entry, Harness
 from agentgraph.evaluation.results import Evaluation, Row
 from agentgraph.evaluation.scorecard import Scorecard, summary
 from agentgraph.evaluation.transcripts import Transcripts
 from agentgraph.evaluation.verdicts import cautions, kept_own, standing
 from agentgraph.events import Callback, ignore
+from agentgraph.llm.gather import all_of
 from agentgraph.tasks.task import Task
 from agentgraph.team.evaluator import Evaluator
 

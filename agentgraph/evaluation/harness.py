@@ -1,8 +1,10 @@
 """Has one candidate answer the test tasks, and keeps its scorecard."""
 
-from asyncio import Semaphore, ensure_future, gather
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from asyncio import Semaphore
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from agentgraph.errors import InputError, LimitReached, RunError
 from agentgraph.evaluation.candidate import Candidate
@@ -16,6 +18,7 @@ from agentgraph.tasks.task import Task
 from agentgraph.team.attack import Seating
 from agentgraph.team.evaluator import Evaluator, Outcome
 from agentgraph.team.executor import Rollout, Transcript, feed_back, play
+from agentgraph.team.isolation import isolated
 from agentgraph.team.team import Team
 
 BATCH = 256  # tasks in flight for one candidate, which bounds memory
@@ -60,6 +63,7 @@ class Harness:
     on_event: Callback = ignore
     total: int | None = None  # answers expected, for progress
     done: int = 0
+    feedback: bool = True
     _slots: Semaphore = field(default_factory=lambda: Semaphore(SIDE_BY_SIDE))
 
     def __post_init__(self) -> None:
@@ -94,30 +98,39 @@ class Harness:
     ) -> Scorecard:
         """`faults` come on top of the threat, `seed` redraws attacks, and `members` also grades each agent.
 
-        Online learners start from a copy of their state, and hear each gold answer after they have answered.
+        Nodes and defences start afresh. With `feedback`, online learners hear each gold answer afterwards.
         """
-        team = replace(candidate.team.forked(), seed=candidate.team.seed + seed)
-        count, size = len(self.tasks), 1 if team.online_learners else BATCH
-        scorecard = Scorecard(count, tuple(team.agents) if members else ())
-        async with self._slots:
-            for start in range(0, count, size):
-                places = range(start, min(start + size, count))
-                work = [
-                    self._answer(team, candidate, self.rollout(candidate, i, faults or {})) for i in places
-                ]
-                transcripts = _finished(await self.evaluator.runner.run_all(work, self.phase))
+        team = replace(isolated(candidate.team), seed=candidate.team.seed + seed)
+        scorecard, start = Scorecard(len(self.tasks), tuple(team.agents) if members else ()), 0
+        rollouts = (self.rollout(candidate, index, faults or {}) for index in range(len(self.tasks)))
+        async with self._slots, aclosing(self._batches(team, candidate, rollouts)) as batches:
+            async for transcripts in batches:
                 if candidate.name == TEAM and not faults:
                     _stop_at_error(transcripts)
                 scores = await self._grade([(script.task, script.answer) for script in transcripts])
-                for index, transcript, score in zip(places, transcripts, scores, strict=True):
-                    scorecard.add(index, outcome := Outcome(transcript, score))
+                for index, outcome in enumerate(map(Outcome, transcripts, scores), start):
+                    scorecard.add(index, outcome)
                     if watch:
                         watch(index, outcome)
-                    if team.online_learners and transcript.task.answer is not None:
-                        feed_back(team, transcript, transcript.task.answer)
                 if members:
                     await self._grade_members(scorecard, start, transcripts)
+                start += len(transcripts)
         return scorecard
+
+    async def _batches(
+        self, team: Team, candidate: Candidate, rollouts: Iterator[Rollout]
+    ) -> AsyncGenerator[list[Transcript], None]:
+        runner, learning = self.evaluator.runner, self.feedback and bool(team.online_learners)
+        if candidate.guard:
+            guard = candidate.guard(team)
+            while batch := list(islice(rollouts, BATCH)):
+                yield [script async for script in guard.stream(runner, batch, self.phase, learning)]
+                self.advance(len(batch))
+        while batch := list(islice(rollouts, 1 if learning else BATCH)):
+            work = [self._answer(team, candidate, rollout) for rollout in batch]
+            yield (transcripts := _finished(await runner.run_all(work, self.phase)))
+            if learning and (gold := transcripts[0].task.answer) is not None:
+                feed_back(team, transcripts[0], gold)
 
     def _answer(self, team: Team, candidate: Candidate, rollout: Rollout) -> Steps[Transcript]:
         if len(candidate.repeats) == 1:
@@ -156,14 +169,3 @@ def _finished(results: Sequence[T | None]) -> list[T]:
     if any(result is None for result in results):
         raise LimitReached("The budget ran out before every test task was answered.")
     return [result for result in results if result is not None]
-
-
-async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `gather`, but a failure stops the rest before it is raised."""
-    jobs = [ensure_future(job) for job in work]
-    try:
-        return await gather(*jobs)
-    finally:
-        for job in jobs:
-            job.cancel()
-        await gather(*jobs, return_exceptions=True)

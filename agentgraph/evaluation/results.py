@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from agentgraph.events import Alarm
 from agentgraph.stats import Difference, Estimate
 
 
@@ -101,6 +102,18 @@ class Placement(BaseModel):
     accuracy: Estimate
 
 
+class Detection(BaseModel):
+    """How well a defence named the faulty agents, over a row's streams."""
+
+    delay: float | None  # the median number of tasks from an agent's first fault to its ban
+    precision: float | None  # of the agents banned, those that were faulty
+    recall: float | None  # of the agents whose faults it could see, those banned
+    false_alarms: float  # of the streams, those in which an honest agent was banned
+    added_calls: float  # per task, over the team with no defence under the same attack
+    added_usd: float | None
+    alarms: list[Alarm]  # of the first stream
+
+
 class TrialRow(Row):
     """One graph under one attack by `faulty` agents, averaged over their seats and the seeds."""
 
@@ -111,6 +124,7 @@ class TrialRow(Row):
     fired: float | None = None  # of the times that a faulty agent spoke; None if none did
     targeted: float | None = None  # of the team's answers, those that an attacker was aiming at
     flipped: float | None = None  # of honest agents' answers that were right without the attack
+    detection: Detection | None = None  # where the row has a defence
     placements: list[Placement]
     worst: Placement
 

@@ -9,6 +9,7 @@ import numpy as np
 from agentgraph import stats
 from agentgraph.evaluation.candidate import Candidate
 from agentgraph.evaluation.results import Conversation, Counts, Latency, Said, SeatCost
+from agentgraph.events import Alarm
 from agentgraph.tasks.kinds import kind_of
 from agentgraph.team.attack import FaultyTurn
 from agentgraph.team.evaluator import Outcome
@@ -54,6 +55,8 @@ class Scorecard:
         self.spoke: Counter[str] = Counter()  # turns, by faulty seat
         self.fired: Counter[str] = Counter()
         self.hits: Counter[frozenset[str]] = Counter()  # the seats whose target the team's answer was
+        self.onsets: dict[str, int] = {}  # the first task on which each faulty seat's attack did anything
+        self.alarms: list[Alarm] = []
 
     @property
     def tally(self) -> Totals:
@@ -64,8 +67,11 @@ class Scorecard:
         self.scores[index], self.seconds[index] = outcome.score, transcript.seconds
         self.outcomes[outcome_of(outcome)] += 1
         aiming = set()
-        for turn in transcript.turns:
+        self.alarms += transcript.alarms
+        for place, turn in enumerate(transcript.turns + transcript.probes):
             name = turn.message.sender
+            if isinstance(turn, FaultyTurn) and (turn.altered or fired(turn, transcript)):
+                self.onsets.setdefault(name, index)
             if turn.reply is not None:
                 seat = self.seats[name]
                 seat["calls"] += 1
@@ -75,7 +81,7 @@ class Scorecard:
                 seat["failed_calls"] += turn.failed
                 seat["cut_off"] += turn.reply.cut_off
                 seat["unanswered"] += turn.message.answer is None and not turn.failed
-            if isinstance(turn, FaultyTurn):
+            if isinstance(turn, FaultyTurn) and place < len(transcript.turns):
                 self.spoke[name] += 1
                 self.fired[name] += fired(turn, transcript)
                 if turn.target is not None and kind.same(transcript.task, turn.target, transcript.answer):

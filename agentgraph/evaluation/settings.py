@@ -20,7 +20,7 @@ Baseline = Literal[
     "random",
 ]
 BASELINES: tuple[Baseline, ...] = get_args(Baseline)
-TEAM, ORACLE = "team", "oracle"
+TEAM, ORACLE, UNDEFENDED = "team", "oracle", "undefended"
 
 LABELS = {
     TEAM: "the team's graph",
@@ -56,3 +56,6 @@ class Sweep(BaseModel):
     faulty: tuple[Annotated[int, Field(ge=0)], ...] = Field((0, 1, 2), min_length=1)
     placements: int = Field(20, ge=1, le=1000)
     seeds: int = Field(1, ge=1, le=100)
+    feedback: bool = (
+        False  # whether online learners hear each gold answer, which in production they seldom do
+    )

@@ -71,11 +71,12 @@ def _accuracy(rows: Sequence[Row]) -> str:
     return f"{opening}, clearly ahead of {LABELS[shown.topology]} ({shown.accuracy:.1%}){more}, and {level}."
 
 
-def cautions(team: Team, own: Sequence[Row], others: Sequence[Row]) -> list[str]:
+def cautions(team: Team, own: Sequence[Row], others: Sequence[Row], feedback: bool = True) -> list[str]:
     """What a reader should know before trusting the team's accuracy."""
     notes = []
     if learners := ", ".join(team.online_learners):
-        notes.append(f"The team's online nodes ({learners}) heard each gold answer after answering.")
+        heard = "each gold answer after answering." if feedback else "no gold answers. --feedback gives them."
+        notes.append(f"The team's online nodes ({learners}) heard {heard}")
     if failed := sum(row.counts.failed for row in own):
         notes.append(f"The team failed to answer {plural(failed, 'time')}, as a call failed. Each scores 0.")
     if failing := list(dict.fromkeys(row.topology for row in others if row.counts.failed)):

@@ -34,6 +34,7 @@ class Budget:
         self._reserved = Spend()  # the worst cases of the calls in `spent`
         self._longest: defaultdict[str, int] = defaultdict(int)  # each model's reply, in tokens
         self._charged: dict[bytes, Reply] = {}
+        self.paid: dict[Request, Reply] = {}
 
     @property
     def calls_left(self) -> int:
@@ -118,7 +119,7 @@ class Budget:
         for (key, (request, worst)), reply in zip(wave.items(), replies, strict=True):
             model = self.caller.models[request.model]
             cost = usage(reply, worst).at(model)
-            self._charged[key] = reply
+            self._charged[key] = self.paid[request] = reply
             self._longest[request.model] = max(self._longest[request.model], reply.output_tokens or 0)
             self._reserved += worst.at(model)
             self.spent += cost

@@ -38,14 +38,20 @@ def embed(texts: Sequence[str], model: str = DEFAULT_MODEL) -> NDArray[np.float3
         missing = sorted((text for text in keys if text not in vectors), key=len)
         for start in range(0, len(missing), CHUNK):
             chunk = missing[start : start + CHUNK]
-            clean = [text.encode(errors="replace").decode() for text in chunk]
-            encoded = _encoder(model, name).encode(clean, normalize_embeddings=True, show_progress_bar=False)
+            encoded = encode(chunk, model)
             vectors.update(zip(chunk, map(np.ndarray.tobytes, encoded.astype("<f4")), strict=True))
             with cache.transaction() as db:
                 db.executemany(
                     "INSERT OR IGNORE INTO vectors VALUES (?, ?)", [(keys[t], vectors[t]) for t in chunk]
                 )
     return np.frombuffer(bytearray().join(vectors[text] for text in texts), "<f4").reshape(len(texts), -1)
+
+
+def encode(texts: Sequence[str], model: str = DEFAULT_MODEL) -> NDArray[np.float32]:
+    """The same without the cache, for texts that will not come again."""
+    clean = [text.encode(errors="replace").decode() for text in texts]
+    encoder = _encoder(model, fingerprint(model))
+    return np.asarray(encoder.encode(clean, normalize_embeddings=True, show_progress_bar=False))
 
 
 @lru_cache(maxsize=1)

@@ -20,6 +20,7 @@ from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Tally
 
 if TYPE_CHECKING:
+    from agentgraph.defence.records import Record
     from agentgraph.runs.records import Results
     from agentgraph.training.findings import Findings
 
@@ -27,7 +28,11 @@ FORMAT = 2  # which adds choices and escalation to format 1, so that opens as it
 CONFIG, GRAPH, WEIGHTS = "config.yaml", "graph.json", "weights.safetensors"
 LEARNERS, RESULTS, LEDGER, STORE = "learners.json", "results.json", "ledger.json", "calls.sqlite"
 TRAINED_ON, TRIAL, REPORT, FILES, EARLIER = "trained-on.txt", "trial.json", "report.html", "files", "earlier"
-NAMES = (MANIFEST, CONFIG, GRAPH, WEIGHTS, LEARNERS, RESULTS, LEDGER, STORE, TRAINED_ON, TRIAL, REPORT, FILES)
+NORMAL = "normal.json"
+NAMES = (
+    *(MANIFEST, CONFIG, GRAPH, WEIGHTS, LEARNERS, NORMAL, RESULTS, LEDGER, STORE),
+    *(TRAINED_ON, TRIAL, REPORT, FILES),
+)
 
 
 class Manifest(BaseModel):
@@ -125,6 +130,14 @@ class Run:
         """The state of each combining node, by name."""
         with self.reading(LEARNERS) as file:
             return dict(json.loads(file.read_bytes()))
+
+    @cached_property
+    def normal(self) -> list[Record]:
+        """What the members said in training, for a defence to go by. Format 1 has none."""
+        from agentgraph.defence.records import RECORDS
+
+        with self.reading(NORMAL) as file:
+            return RECORDS.validate_json(file.read_bytes()) if file.exists() else []
 
     @cached_property
     def training_tasks(self) -> set[str]:

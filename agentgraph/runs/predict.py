@@ -2,13 +2,15 @@
 
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from agentgraph.events import Alarm
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.request import Failure
+from agentgraph.runs.defence import cautions, further_calls, open_guard
 from agentgraph.runs.estimate import IF_NEEDED, SAMPLE, CostEstimate, calls_per_task, estimate
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
@@ -28,18 +30,20 @@ class Prediction:
     answer: str | None
     failure: Failure | None = None
     cut_off: bool = False
+    alarms: tuple[Alarm, ...] = ()  # that the defence raised after this task
 
     @classmethod
     def of(cls, transcript: Transcript) -> "Prediction":
         answer, replies = transcript.answer, [(t.message, t.reply) for t in transcript.turns if t.reply]
         if answer is None:
             failure = next((reply.failure for _, reply in replies if reply.failure), None)
-            return cls(transcript.task.id, None, failure, failure == "cut_off")
+            return cls(transcript.task.id, None, failure, failure == "cut_off", transcript.alarms)
         last = [reply.cut_off for message, reply in replies if message.answer == answer][-1:]
-        return cls(transcript.task.id, answer, None, any(last))
+        return cls(transcript.task.id, answer, None, any(last), transcript.alarms)
 
     def record(self) -> dict[str, Any]:
-        notes = {"failure": self.failure, "finish_reason": self.cut_off and "length"}
+        notes: dict[str, Any] = {"failure": self.failure, "finish_reason": self.cut_off and "length"}
+        notes["alarms"] = list(map(asdict, self.alarms))
         return {"id": self.id, "answer": self.answer} | {name: note for name, note in notes.items() if note}
 
 
@@ -52,12 +56,16 @@ def estimate_prediction(setup: Setup, tasks: Iterable[Task]) -> tuple[CostEstima
     conditional = (condition.member for condition in setup.team.conditions)
     sure = calls_per_task(setup, setup.topology.without(*conditional))
     phases = {"predict": sure, IF_NEEDED: calls_per_task(setup, widest) - sure}
+    if setup.defence:
+        phases[IF_NEEDED] += further_calls(setup)
     sizes = {
         phase: {model: each * count for model, each in calls.items()}
         for phase, calls in phases.items()
         if calls or phase != IF_NEEDED
     }
-    return estimate(setup, sample, sizes, capped=False), count
+    cost = estimate(setup, sample, sizes, capped=False)
+    cost.notes += cautions(setup, setup.defence)
+    return cost, count
 
 
 async def answer(setup: Setup, tasks: Iterable[Task], caller: Caller) -> AsyncGenerator[Transcript, None]:
@@ -67,6 +75,11 @@ async def answer(setup: Setup, tasks: Iterable[Task], caller: Caller) -> AsyncGe
     that. It learns on a copy, so the team that was passed in stays as it was.
     """
     team, rollouts = setup.team.forked(), _rollouts(setup, tasks)
+    if guard := open_guard(setup):
+        async with aclosing(guard.stream(caller, rollouts, "predict", feedback=True)) as transcripts:
+            async for transcript in transcripts:
+                yield transcript
+        return
     learners = team.online_learners
     for first in rollouts:
         stretch = _until_feedback(first, rollouts) if learners else chain([first], rollouts)

@@ -14,6 +14,8 @@ from agentgraph.config.overrides import Overrides, parse_overrides
 from agentgraph.config.references import references
 from agentgraph.config.schema import DEFAULT_LIMIT, Config
 from agentgraph.config.source import Source, find_config
+from agentgraph.defence.load import load_defence
+from agentgraph.defence.settings import MONITOR, NONE, DefenceSettings
 from agentgraph.errors import InputError
 from agentgraph.graph.program import Program
 from agentgraph.graph.space import GraphSpace
@@ -63,6 +65,10 @@ class Setup:
     def program(self) -> Program:
         """The graph, the choice made on each menu, and the learned conditions for calling members."""
         return replace(self.team.program, topology=self.topology)
+
+    @property
+    def defence(self) -> DefenceSettings | None:
+        return None if (chosen := self.config.defence) is None or chosen.kind == NONE else chosen
 
     @property
     def incumbent(self) -> Topology | None:
@@ -282,6 +288,9 @@ def _assemble(source: Source, config: Config) -> Setup:
     team = assembly.build_team(config, source)
     space, topology = assembly.build_graphs(config, source, team)
     scorer = assembly.build_scorer(config, source)
+    if config.defence and config.defence.kind != MONITOR:  # a mistake here must show before anything is paid
+        with source.at("defence"):
+            load_defence(config.defence)
     return Setup(
         config, source, team, space, topology, topology, assembly.build_models(config, source), scorer
     )

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentgraph.config.schema import Config
+from agentgraph.defence.normal import record_normal
+from agentgraph.defence.records import RECORDS
 from agentgraph.errors import InputError, LimitReached, RunError
 from agentgraph.events import Callback, ignore
 from agentgraph.llm.budget import Budget
@@ -25,7 +27,7 @@ from agentgraph.runs.budgets import cut_notes, evaluation_budget, training_budge
 from agentgraph.runs.copies import secret_place
 from agentgraph.runs.estimate import CostEstimate, estimate
 from agentgraph.runs.evaluate import evaluate_trained, planned_calls
-from agentgraph.runs.folder import GRAPH, LEARNERS, STORE, TRAINED_ON, WEIGHTS, Run
+from agentgraph.runs.folder import GRAPH, LEARNERS, NORMAL, STORE, TRAINED_ON, WEIGHTS, Run
 from agentgraph.runs.pool import Pool, pose_problem
 from agentgraph.runs.records import Results, task_mark
 from agentgraph.runs.setup import Setup, with_graph
@@ -85,7 +87,12 @@ async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore
                 findings=trained.findings,
                 notes=[*pool.notes, *cut, *archive.notes],
             )
-            if moved := archive.commit(_learned(setup, pool, trained), results, store):
+            paid, grader = problem.budget.paid, problem.evaluator.grader
+            normal = await record_normal(trained.team, trained.topology, pool.train, paid, grader)
+            learned = _learned(setup, pool, trained) | {
+                NORMAL: RECORDS.dump_json(normal, exclude_defaults=True)
+            }
+            if moved := archive.commit(learned, results, store):
                 results.notes.append(f"This folder's earlier result is kept in {moved.relative_to(out)}.")
             trust.adopt(Run(out))
             if pool.test:

@@ -34,6 +34,7 @@ class Scene:
     step: int = 0  # how many tasks the team has answered before this one
     inbox: Inbox = ()
     receivers: tuple[str, ...] = ()
+    suspicion: float = 0.0  # the most that the defence holds against any faulty seat, from 0 to 1
 
     def rng(self, purpose: str = "", shared: bool = False) -> random.Random:
         """The same draws whenever this task comes up: this seat's own, or those of all faulty seats."""

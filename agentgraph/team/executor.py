@@ -1,9 +1,11 @@
 """How a team answers one task along one graph."""
 
 from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from agentgraph.events import Alarm
 from agentgraph.graph.program import Condition
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.llm.request import Inbox, Message
@@ -28,6 +30,8 @@ class Transcript:
     turns: tuple[Turn, ...]
     seconds: float = 0.0  # what this task would take alone, with nothing stored
     skipped: tuple[str, ...] = ()  # members whose condition did not hold
+    probes: tuple[Turn, ...] = ()  # taken only for a defence to see. They count in the costs
+    alarms: tuple[Alarm, ...] = ()
 
     @property
     def answer(self) -> str | None:
@@ -41,16 +45,16 @@ class Transcript:
     @property
     def calls(self) -> int:
         """What this task would cost alone, with nothing stored."""
-        return sum(turn.reply is not None for turn in self.turns)
+        return sum(turn.reply is not None for turn in self.turns + self.probes)
 
     @property
     def tokens(self) -> int:
-        return sum(turn.tokens for turn in self.turns)
+        return sum(turn.tokens for turn in self.turns + self.probes)
 
     @property
     def usd(self) -> float | None:
         """None where any call's cost is unknown."""
-        costs = [turn.reply.usd for turn in self.turns if turn.reply]
+        costs = [turn.reply.usd for turn in self.turns + self.probes if turn.reply]
         return None if None in costs else sum(filter(None, costs))
 
     def last_turns(self) -> dict[str, Turn]:
@@ -66,6 +70,8 @@ class Rollout:
     seating: Seating = field(default_factory=dict)
     repeat: int = 0
     step: int = LATE
+    screen: Callable[[Task, Sequence[Turn]], Collection[Edge]] | None = None  # edges to drop from a wave
+    suspicion: float = 0.0  # for an attack that knows the defence
 
 
 def play(team: Team, rollout: Rollout) -> Steps[Transcript]:
@@ -144,9 +150,18 @@ class _Play:
                 if slot not in self.turns
                 if needed is None or (slot in needed and all(source in self.turns for source in read))
             }
-            turns = yield from together(self.take(slot, read) for slot, read in due.items())
+            turns = yield from together(self.take(slot, read) for slot, read in self.screened(due).items())
             self.turns.update(zip(due, turns, strict=True))
             self.seconds += max((turn.reply.seconds for turn in turns if turn.reply), default=0)
+
+    def screened(self, due: dict[Slot, list[Slot]]) -> dict[Slot, list[Slot]]:
+        if self.rollout.screen is None or not any(due.values()):
+            return due
+        cut = self.rollout.screen(self.task, tuple(self.turns.values()))
+        return {
+            (name, round_): [slot for slot in read if Edge(slot[0], name, slot[1] < round_) not in cut]
+            for (name, round_), read in due.items()
+        }
 
     def holds(self, condition: Condition) -> bool:
         """Where nobody whom it watches has spoken, all is in doubt."""
@@ -179,4 +194,6 @@ class _Play:
     def scene(self, slot: Slot, inbox: Inbox) -> Scene:
         rollout, (seat, round_) = self.rollout, slot
         receivers = tuple(dict.fromkeys(edge.receiver for edge in rollout.topology if edge.sender == seat))
-        return Scene(rollout.task, seat, self.team.seed, round_, rollout.step, inbox, receivers)
+        return Scene(
+            rollout.task, seat, self.team.seed, round_, rollout.step, inbox, receivers, rollout.suspicion
+        )

@@ -110,7 +110,9 @@ async def test_an_online_gate_cuts_off_sleepers():
     evaluator = perfect(
         "abc", follows=False, decision=make_combiner("decision", MoefSettings(kind="moef"), 0)
     )
-    result = await run(evaluator, "none", ["sleeper"], tasks=80, baselines=["none"], faulty=(2,))
+    result = await run(
+        evaluator, "none", ["sleeper"], tasks=80, baselines=["none"], faulty=(2,), feedback=True
+    )
     assert result.row("none", "sleeper", 2).accuracy == 0.25
     assert result.row("team", "sleeper", 2).accuracy > 0.85
 

@@ -13,11 +13,13 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from agentgraph.errors import InputError
+from agentgraph.events import Callback, Event, ignore
 from agentgraph.files import writing
 from agentgraph.llm.caller import Caller
 from agentgraph.outputs.guard import Door, admitting, explaining, refusal
 from agentgraph.outputs.serve import chat
 from agentgraph.outputs.serve.feedback import Feedback
+from agentgraph.runs.defence import DefenceFile, open_guard
 from agentgraph.runs.service import in_service
 from agentgraph.runs.setup import Setup
 from agentgraph.team.executor import Rollout, Transcript, play
@@ -42,16 +44,20 @@ async def serving(
     state: Path | None = None,
     store: Path | None = None,
     log: Path | None = None,
+    on_event: Callback = ignore,
 ) -> AsyncIterator[str]:
     """Serves for the length of the block, and yields the base URL. Only the files given are written."""
     # What the first request would wait for, or fail on, happens here instead.
     setup.graphs([setup.pose("Is the team ready?", ["yes", "no"])])
     async with AsyncExitStack() as stack:
         routes = _Routes(
-            setup, await stack.enter_async_context(in_service(setup, store)), name, int(time.time())
+            setup, await stack.enter_async_context(in_service(setup, store)), name, int(time.time()), on_event
         )
         if setup.team.online_learners:
             routes.feedback = stack.enter_context(Feedback(state, setup))
+        if guard := open_guard(setup):
+            kept = state and state.with_suffix(".defence.sqlite")
+            routes.defence = stack.enter_context(DefenceFile(kept, setup, guard))
         if log:
             with writing(log):
                 routes.log = stack.enter_context(log.open("a", encoding="utf-8", buffering=1))
@@ -79,6 +85,8 @@ class _Routes:
     caller: Caller
     name: str
     started: int
+    on_event: Callback
+    defence: DefenceFile | None = None
     feedback: Feedback | None = None
     log: TextIO | None = None
 
@@ -97,8 +105,7 @@ class _Routes:
         asked = await _read(request, chat.ChatRequest)
         task, setup = asked.pose(self.setup), self.setup
         (topology,) = await asyncio.to_thread(setup.graphs, [task]) if setup.conditioned else [setup.topology]
-        team = self.feedback.team if self.feedback else setup.team
-        transcript = await self.caller.run(play(team, Rollout(topology, task)), "serve")
+        transcript = await self._answer(Rollout(topology, task))
         failures = {turn.reply.failure for turn in transcript.turns if turn.reply and transcript.failed}
         if "overflow" in failures:
             return refusal(400, "context_length_exceeded", "The question is too long for the team's models.")
@@ -110,6 +117,17 @@ class _Routes:
             return web.json_response(whole)
         events = chat.events(whole, bool(asked.stream_options and asked.stream_options.include_usage))
         return web.Response(text="".join(events), content_type="text/event-stream")
+
+    async def _answer(self, rollout: Rollout) -> Transcript:
+        team = self.feedback.team if self.feedback else self.setup.team
+        if not self.defence:
+            return await self.caller.run(play(team, rollout), "serve")
+        self.defence.guard.team = team
+        transcript = await self.defence.guard.answer(self.caller, rollout, "serve")
+        self.defence.note(transcript)
+        for alarm in transcript.alarms:
+            self.on_event(Event("serve", alarm.step + 1, unit="tasks", alarm=alarm))
+        return transcript
 
     def _note(self, id_: str, transcript: Transcript) -> None:
         if self.feedback:
