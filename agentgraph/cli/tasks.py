@@ -15,7 +15,7 @@ from agentgraph.tasks.task import Task
 if TYPE_CHECKING:
     from agentgraph.tasks.settings import TaskFormat
 
-FIELDS = ("id", "question", "choices", "answer", "subject", "context", "kind")
+FIELDS = ("id", "question", "choices", "answer", "subject", "context", "kind", "accepted")
 SHOWN = 5
 
 

@@ -14,11 +14,12 @@ from agentgraph.ensemble.arrays import Flags
 from agentgraph.errors import InputError
 from agentgraph.tables.cells import required
 from agentgraph.tasks import numerals
-from agentgraph.tasks.kinds import LETTERS, TEXT, kind_of
+from agentgraph.tasks.kinds import LETTERS, kind_of
 from agentgraph.tasks.settings import TaskFormat
 from agentgraph.tasks.tables import MISSING, Table, read_table
 from agentgraph.tasks.task import Task
 from agentgraph.tasks.text import as_text, fold, quote
+from agentgraph.team.combiners.heard import marked
 
 MOST_MODELS = 1000
 
@@ -69,11 +70,17 @@ def read_responses(path: Path, tasks: Sequence[Task], format: TaskFormat, texts:
     at = rows[lines], np.array([column_of[name] for name in names])[lines]
     answers, asked, replies = np.full(shape, None), np.zeros(shape, bool), None
     answers[at], asked[at] = read, True
-    for line in lines[answers[at] != read][:1].tolist():
+    for index in np.flatnonzero(answers[at] != read).tolist():
+        line, task = int(lines[index]), posed[index][0]
+        if kind_of(task).same(task, answers[at[0][index], at[1][index]], read[index]):
+            continue
         raise InputError(
             f"{table.where(line)}: {names[line]} answers the task {quote(ids[line])} again, differently. "
             "Keep one response, or name each sample as a model of its own."
         )
+    for row, task in enumerate(tasks):
+        if task.accepted or task.kind in ("text", "number", "json"):
+            answers[row] = marked(task, answers[row].tolist())
     if texts and table.find("text"):
         replies = np.full(shape, None)
         replies[at] = np.array([as_text(cell) for cell in table.cells("text")], dtype=object)[lines]
@@ -133,6 +140,8 @@ class _Reader:
                     LETTERS[position - self._base] if 0 <= position - self._base < len(task.choices) else None
                 )
             return kind_of(task).extract(task, cell) or kind_of(task).extract(task, f"The answer is {cell}")
+        if cell in task.labels:
+            return cell
         if label := {fold(label): label for label in task.labels}.get(fold(cell)):
             return label
         if fold(cell) in MISSING:
@@ -140,8 +149,10 @@ class _Reader:
         if task.kind == "number":
             value = numerals.parse(cell, self._mark, percent=1)
             return kind_of(task).extract(task, cell) if value is None else numerals.spell(Fraction(value))
+        if task.kind == "json":
+            return kind_of(task).extract(task, cell)
         if task.kind == "text" and self._graded:
-            return kind_of(task).extract(task, cell) or TEXT.canonical(cell)
+            return kind_of(task).extract(task, cell) or cell
         # The gold answers may not show every label, and a file without any shows no kind at all.
         found = kind_of(task).extract(task, cell) if task.kind == "label" else None
         return found or self._spelling.setdefault(fold(cell), cell)

@@ -1,7 +1,8 @@
 """Records from a Hugging Face dataset, named `hf:NAME:SPLIT` or `hf:NAME:CONFIG:SPLIT`."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from agentgraph.errors import InputError
@@ -29,8 +30,24 @@ def dataset_records(source: str) -> Iterator[dict[str, Any]]:
         for column, feature in dataset.features.items()
         if isinstance(feature, datasets.ClassLabel)
     }
-    for record in dataset:
+    yield from named_classes(dataset, classes)
+
+
+def stored_classes(metadata: Mapping[bytes, bytes] | None) -> dict[str, list[str]]:
+    """Each column's class names, which the hub keeps in a Parquet file's metadata."""
+    features = json.loads((metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features") or {}
+    return {
+        column: feature["names"]
+        for column, feature in features.items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and feature.get("names")
+    }
+
+
+def named_classes(
+    records: Iterable[dict[str, Any]], classes: Mapping[str, list[str]]
+) -> Iterator[dict[str, Any]]:
+    for record in records:
         for column, names in classes.items():
-            number = record[column]  # -1 marks a hidden label
-            record[column] = None if number is None or number < 0 else names[number]
+            if isinstance(number := record.get(column), int) and number < len(names):
+                record[column] = None if number < 0 else names[number]  # -1 marks a hidden label
         yield record

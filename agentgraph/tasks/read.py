@@ -1,5 +1,6 @@
 """Tasks from files, folders, Hugging Face datasets and Python objects."""
 
+import json
 import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,7 +11,8 @@ from typing import Any
 from agentgraph.errors import InputError
 from agentgraph.tasks.gold import Gold
 from agentgraph.tasks.hub import PREFIX, dataset_records
-from agentgraph.tasks.records import NAMES, Draft, from_record, from_task
+from agentgraph.tasks.layouts import known_columns
+from agentgraph.tasks.records import Draft, from_record, from_task
 from agentgraph.tasks.rows import SUFFIXES, Rows, suffix_of
 from agentgraph.tasks.settings import TaskFormat
 from agentgraph.tasks.task import Task
@@ -67,10 +69,11 @@ def make_tasks(
 
 
 def format_of(tasks: Iterable[Task], format: TaskFormat = INFERRED) -> TaskFormat:
-    """`format` with the kind and labels that these tasks have, for reading tasks that have no answers."""
+    """`format` with these tasks' kind, labels and schema, for reading tasks that have no answers."""
     settled = {name: getattr(format, name) for name in TaskFormat.model_fields}
     if task := next((task for task in tasks if not task.choices), None):
         settled |= {"kind": task.kind, "labels": task.labels}
+        settled["answer_schema"] = json.loads(task.schema) if task.schema else None
     return TaskFormat(**settled)
 
 
@@ -128,8 +131,8 @@ def _files(path: Path) -> list[Path]:
 
 
 def _file_drafts(path: Path, format: TaskFormat) -> Iterator[Draft]:
-    mapped = [column for _, column in format.columns if isinstance(column, str)]
-    expected = [*mapped, *chain.from_iterable(NAMES.values())]
+    mapped = [[named] if isinstance(named, str) else named or () for _, named in format.columns]
+    expected = [*chain.from_iterable(mapped), *known_columns()]
 
     def mmlu(row: Sequence[Any]) -> Sequence[str] | None:
         """MMLU has no header: a question, four options and a letter."""

@@ -1,33 +1,36 @@
-"""Finds a task's fields in one record, whatever the record calls them."""
+"""Turns one record into the draft of a task."""
 
-import ast
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from agentgraph.errors import InputError
-from agentgraph.tasks.kinds import LETTERS
+from agentgraph.seeds import rng
+from agentgraph.tasks.kinds import LETTERS, objects
+from agentgraph.tasks.layouts import NAMES, Layout, Parts, cell_at, layout_of
+from agentgraph.tasks.options import read_options, scalar, unpacked
 from agentgraph.tasks.settings import Columns
 from agentgraph.tasks.task import KindName, Task
-from agentgraph.tasks.text import as_text, column_key, find_column, list_columns, quote, tidy
+from agentgraph.tasks.text import as_text, column_key, quote, tidy
 
-NAMES = {
-    "question": ("question", "query", "prompt", "problem", "input", "text"),
-    "id": ("id", "task_id", "question_id"),
-    "context": ("context", "passage"),
-    "choices": ("choices", "options"),
-    "answer": ("answer", "gold", "answer_key", "correct_answer", "label", "target", "outcome"),
-    "subject": ("subject", "category", "topic"),
-}
-MAX_LISTED = 100_000  # characters in a cell that lists options
+PROSE_WORDS = 6  # a cell this long is more than a tag or a name
 
-_OPTION_PREFIXES = ("", "option ", "choice ", "answer ")
 # GSM8K: a worked solution, then its result.
 _WORKED = re.compile(r"^#### *(-?[\d,]*\.?\d+)\s*\Z", re.MULTILINE)
 _BROKEN = re.compile(r"#(?:N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)")
+# Names of columns that belong to the question, and of those that describe it or give its answer away.
+_POSES = re.compile(
+    r"(?:article|background|body|candidate|code|context|document|ending|evidence|fact|hypothesis|input"
+    r"|instruction|paragraph|passage|premise|scenario|sentence|snippet|stem|story|system(?:prompt)?|table"
+    r"|text|choice|option|image|question|prompt)s?[\dab]?"
+)
+_DESCRIBES = re.compile(
+    "answer|solution|rational|expla|reason|justif|cot|equation|formula|test|rubric|criteri|reference|expected"
+    "|output|response|completion|predict|label|target|gold|support|note|comment|remark|feedback|source|src"
+    "|url|link|title|meta|tag|keyword|topic|subject|categor|author|licen|canary|other|hint|step|id$"
+)
 
 
 @dataclass(slots=True)
@@ -47,138 +50,175 @@ class Draft:
     exact: bool = False  # the answer was stored as a number, so its decimal mark is a point
     classifies: bool = False  # its answer column is called `label`
     doubtful: str = ""  # see Rows
-
-
-class _Layout(NamedTuple):
-    fields: list[str | None]  # the column of each of NAMES
-    options: list[str]
-    others: list[str]
-    classifies: bool
+    accepted: tuple[str, ...] = ()
+    base: int | None = None  # the number of the first option, where the layout settles it
+    schema: str | None = None
+    cased: tuple[str, ...] = ()
 
 
 def from_task(task: Task, where: str) -> Draft:
     """A task made by hand. Its kind is open if it was left at the default and has no id."""
     fields = {name: getattr(task, name) for name in NAMES}
+    if task.accepted:
+        fields["answer"] = [task.answer, *task.accepted]
     draft = from_record(fields, where, Columns())
     draft.extra, draft.labels, draft.exact = task.extra, tuple(task.labels), True
+    draft.schema, draft.cased = task.schema, task.cased
     draft.kind = "label" if task.labels else None if task.kind == "text" and not task.id else task.kind
     return draft
 
 
 def from_record(record: Mapping[str, Any], where: str, columns: Columns) -> Draft:
     try:
-        found, option_columns, others, classifies = _layout(tuple(record), columns)
-        question, id_, context, listed, gold, subject = [name and record[name] for name in found]
-        if not (question := _scalar(question, "question")).strip():
+        layout = layout_of(record, columns)
+        parts = _parts(record, layout)
+        question, passage, said = _question(parts["question"])
+        if not question.strip():
             raise InputError("the question is empty. Fill it in or delete the row.")
-        choices, keys = _options([record[name] for name in option_columns] if option_columns else listed)
-        answer = tidy(_scalar(gold, "answer"))
-        if _BROKEN.fullmatch(answer):
-            raise InputError(f"the answer is the spreadsheet error {answer}. Fix its formula.")
+        gold = parts.get("answer", said)
+        answers = _answers(gold)
+        choices, keys = read_options(parts.get("choices"))
+        if "distractors" in parts:
+            choices, answers = _shuffled(question, answers, parts["distractors"])
+        for name in layout.unexplained:
+            _require_unneeded(name, record[name], layout, answers, bool(choices))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    extra = {name: record[name] for name in others}
-    exact = not isinstance(gold, str)
-    if answer in keys:
-        answer = LETTERS[keys.index(answer)]
-    elif "####" in answer and not choices and (result := _WORKED.search(answer)):
+    extra, exact = parts["extra"], type(gold[0] if gold and isinstance(gold, list) else gold) is not str
+    if keys:
+        answers = [LETTERS[keys.index(answer)] if answer in keys else answer for answer in answers]
+    answer = answers[0] if answers else None
+    if answer and "####" in answer and not choices and (result := _WORKED.search(answer)):
         extra["solution"], answer, exact = gold, result[1].replace(",", ""), True
     kind: KindName | None = "free" if "test" in extra and "entry_point" in extra else None
-    passage = _joined(context)
+    if (context := parts.get("context")) is not None:
+        passage = _prose([context, passage])
     return Draft(
-        where, question, tidy(id_), passage if passage.strip() else None, choices, answer or None,
-        tidy(subject) or None, extra, kind, exact=exact, classifies=classifies,
+        where, question, tidy(parts.get("id")), passage if passage.strip() else None, choices, answer,
+        tidy(parts.get("subject")) or None, extra, kind, exact=exact, accepted=tuple(answers[1:]),
+        classifies=_answer_column(layout) == "label", base=layout.base,
     )  # fmt: skip
 
 
-@lru_cache(maxsize=256)
-def _layout(names: tuple[str, ...], columns: Columns) -> _Layout:
-    def named(column: str) -> str:
-        if (name := find_column(names, [column])) is None:
-            raise InputError(f"there is no column {column!r}. {list_columns(names)}")
-        return name
-
-    options = list(map(named, columns.choices)) if isinstance(columns.choices, tuple) else []
-    given = {field: column for field, column in columns if isinstance(column, str)}
-    # A file of tasks to predict has no answers, and may still be read with the training file's columns.
-    found = {
-        field: named(column) if field in ("question", "choices", "context") else find_column(names, [column])
-        for field, column in given.items()
-    }
-    for field, aliases in NAMES.items():
-        if field not in found:
-            free = [name for name in names if name not in found.values() and name not in options]
-            found[field] = find_column(free, aliases)
-    if found["question"] is None:
-        raise InputError(
-            f"there is no question column. {list_columns(names)} Name one in tasks.columns.question."
-        )
-    free = [name for name in names if name not in found.values()]
-    if not options and found["choices"] is None:
-        options = _option_columns(free)
-    others = [name for name in free if name not in options]
-    return _Layout([found[field] for field in NAMES], options, others, column_key(found["answer"]) == "label")
+def _answer_column(layout: Layout) -> str:
+    return column_key(layout.fields["answer"][0][-1]) if "answer" in layout.fields else ""
 
 
-def _option_columns(names: Sequence[str]) -> list[str]:
-    """A, B, C, or option_a, option_b, or choice1, choice2."""
-    numbers = [str(number) for number in range(len(LETTERS) + 1)]
-    for prefix in _OPTION_PREFIXES:
-        for marks in (LETTERS, numbers, numbers[1:]) if prefix else (LETTERS,):
-            found = [find_column(names, [prefix + mark]) for mark in marks]
-            run = list(filter(None, found[: found.index(None)] if None in found else found))
-            if len(run) > 1:
-                return run
-    return []
+def _parts(record: Mapping[str, Any], layout: Layout) -> Parts:
+    parts: Parts = {"extra": {name: record[name] for name in layout.others}}
+    for name, fields in layout.fields.items():
+        if len(fields) == 1 and len(fields[0]) == 1:
+            parts[name] = record[fields[0][0]]
+            continue
+        cells = [cell_at(record, field) for field in fields]
+        for field, cell in zip(fields, cells, strict=True):
+            if (
+                cell is None
+                and len(field) > 1
+                and name in ("question", "context", "choices")
+                and record[field[0]]
+            ):
+                raise InputError(f"there is no field {'.'.join(field)!r} in {quote(record[field[0]])}.")
+        parts[name] = cells if len(cells) > 1 else cells[0]
+    if isinstance(parts.get("answer"), str) and _answer_column(layout).endswith(
+        ("answers", "aliases", "solutions")
+    ):
+        parts["answer"] = unpacked(parts["answer"])
+    if layout.read:
+        layout.read(parts)
+    return parts
 
 
-def _scalar(cell: Any, field: str) -> str:
-    if isinstance(cell, (list, tuple, dict, bytes)):
-        raise InputError(f"the {field} must be one text or number, not {quote(cell)}.")
-    return as_text(cell)
-
-
-def _joined(context: Any) -> str:
-    return "\n\n".join(map(as_text, context)) if isinstance(context, list | tuple) else as_text(context)
-
-
-def _options(cell: Any) -> tuple[tuple[str, ...], list[str]]:
-    """The options, and the keys by which the record itself refers to them, if it has any."""
-    keys: Sequence[Any] = ()
+def _question(cell: Any) -> tuple[str, str, str | None]:
+    """The question, what came before it in a chat, and the reply that closes a chat."""
+    if isinstance(cell, str) and cell.startswith(('[{"role"', "[{'role'", '[{"content"', "[{'content'")):
+        cell = unpacked(cell)
     if isinstance(cell, str):
-        cell = _split(cell.strip())
+        return as_text(cell), "", None
     if isinstance(cell, dict):
-        paired = isinstance(cell.get("text"), list) and isinstance(cell.get("label"), list)
-        keys, cell = (
-            (cell["label"], cell["text"]) if paired else (sorted(cell), [cell[k] for k in sorted(cell)])
-        )
-    if not isinstance(cell, list | tuple):
-        if as_text(cell):
-            raise InputError(f'the choices must be a list such as ["yes", "no"], not {quote(cell)}.')
-        return (), []
-    if cell and all(isinstance(option, dict) and "text" in option for option in cell):
-        keys, cell = [option.get("label") for option in cell], [option["text"] for option in cell]
-    options = [_scalar(option, "option") for option in cell]
-    while options and not options[-1].strip():
-        options.pop()
-    if not all(map(str.strip, options)):
-        gap = [option.strip() for option in options].index("")
-        raise InputError(f"option {gap + 1} is empty but a later one is not. Fill it in or close the gap.")
-    if len(options) == 1 or len(options) > len(LETTERS):
         raise InputError(
-            f"a task needs 2 to {len(LETTERS)} options, not {len(options)}. "
-            'Write them as a list such as ["yes", "no"], or use tasks.labels for a long fixed set.'
+            f"the question has the fields {', '.join(map(quote, cell))}. Name those to show in "
+            f"tasks.columns.question, after the column and a dot, as in question.{next(iter(cell), 'text')}."
         )
-    return tuple(options), [tidy(key) or "?" for key in keys[: len(options)]]
+    if not isinstance(cell, list | tuple) or not any(isinstance(part, dict) for part in cell):
+        return _prose(cell), "", None
+    turns = list(map(_turn, cell))
+    said = turns.pop()[1] if turns[-1][0] in ("assistant", "gpt", "model") else None
+    question = turns.pop()[1] if turns else ""
+    before = [text if role in ("system", "developer") else f"{role}: {text}" for role, text in turns]
+    return question, _prose(before), said
 
 
-def _split(text: str) -> Any:
-    """A cell's options: a JSON or Python list, or text with one option a line or between | or ; marks."""
-    if text.startswith(("[", "{")) and len(text) <= MAX_LISTED:
-        for parse in (json.loads, ast.literal_eval):
-            try:
-                return parse(text)
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
-    separator = next((mark for mark in "\n|;" if mark in text), None)
-    return [option.strip() for option in text.split(separator)] if separator else text
+def _turn(message: Any) -> tuple[str, str]:
+    if not isinstance(message, dict) or not (role := message.get("role") or message.get("from")):
+        raise InputError(f"{quote(message)} is not a chat message with a role and content.")
+    content = message.get("content", message.get("value"))
+    if isinstance(content, list):
+        if not all(isinstance(part, dict) and "text" in part for part in content):
+            raise InputError(
+                "a message holds an image or a file, and agents read only text. Remove the task."
+            )
+        content = [part["text"] for part in content]
+    return as_text(role), _prose(content)
+
+
+def _prose(cell: Any) -> str:
+    """Passages, with their titles and sentences if they have them, as text to read."""
+    if isinstance(cell, dict):
+        columns = list(cell.values())
+        if len(columns) > 1 and all(isinstance(c, list) and len(c) == len(columns[0]) for c in columns):
+            return _prose(list(zip(*columns, strict=True)))  # a list of records, as the hub stores one
+        return "\n".join(f"{name}: {text}" for name, value in cell.items() if (text := _prose(value)))
+    if not isinstance(cell, list | tuple):
+        return scalar(cell, "text")
+    if len(cell) == 2 and isinstance(cell[0], str) and isinstance(cell[1], list) and cell[1]:
+        return f"{cell[0]}\n{' '.join(_prose(sentence).strip() for sentence in cell[1])}"
+    return "\n\n".join(text for text in map(_prose, cell) if text.strip())
+
+
+def _answers(cell: Any) -> list[str]:
+    """Each acceptable answer. An object is kept as its JSON."""
+    if isinstance(cell, list | tuple):
+        return list(dict.fromkeys(answer for item in cell for answer in _answers(item)))
+    answer = objects.write(cell) if isinstance(cell, dict) else tidy(scalar(cell, "answer"))
+    if _BROKEN.fullmatch(answer):
+        raise InputError(f"the answer is the spreadsheet error {answer}. Fix its formula.")
+    return [answer] if answer else []
+
+
+def _shuffled(question: str, answers: list[str], wrong: Any) -> tuple[tuple[str, ...], list[str]]:
+    """The options in an order that only the question decides, and the right ones' letters."""
+    if not answers:
+        raise InputError("there are wrong options but no right one. Fill in the answer.")
+    others = _answers(wrong if isinstance(wrong, list) else list(read_options(wrong)[0]))
+    options = sorted({*answers, *others})
+    rng("options", question.strip()).shuffle(options)
+    choices = read_options(options)[0]
+    return choices, [LETTERS[options.index(answer)] for answer in answers]
+
+
+@lru_cache(maxsize=1024)
+def _role(column: str) -> str:
+    key = column_key(column)
+    return "poses" if _POSES.fullmatch(key) else "describes" if _DESCRIBES.search(key) else "unknown"
+
+
+def _require_unneeded(name: str, cell: Any, layout: Layout, answers: list[str], has_options: bool) -> None:
+    """Refuses a column that agents may need, since showing it could as well give the answer away."""
+    if (role := _role(name)) == "describes" or not isinstance(cell, str | list | dict) or not cell:
+        return
+    listed = unpacked(cell) if answers and not has_options else None
+    names = [*map(tidy, listed), *LETTERS[: len(listed)]] if isinstance(listed, list) and listed[1:] else []
+    if names and answers[0] in names:
+        raise InputError(
+            f"the column {name!r} may hold the options. To show them, write `columns: {{choices: {name!r}}}` "
+            "under tasks. To leave them out, write `columns: {context: []}`."
+        )
+    words = len(as_text(cell).split(maxsplit=PROSE_WORDS))
+    if words >= (2 if role == "poses" else PROSE_WORDS):
+        context = [".".join(field) for field in layout.fields.get("context", ())]
+        raise InputError(
+            f"the column {name!r} may be part of the question. To show it to agents, write "
+            f"`columns: {{context: {[*context, name]}}}` under tasks. "
+            f"To leave it out, write `columns: {{context: {context}}}`."
+        )

@@ -1,18 +1,22 @@
 """Finds the places where a reply commits to an answer. Every pattern is bounded, so time is linear."""
 
+import json
 import re
 from collections.abc import Iterator
-from fractions import Fraction
+from typing import NamedTuple
+
+from agentgraph.tasks import notation
 
 WINDOW = 600  # characters read after a cue
 
 _CUE = r"""
-    (?=[abcfiop#\\(])(?:
-      \b(?:NOUN|(?:correct|best|right|closest|final)\ (?:option|choice|label|match))
+    (?=[abcfiop#\\(<])(?:
+      \b(?:NOUN|final_?answer|(?:correct|best|right|closest|final)[\ _](?:answer|option|choice|label|match))
       (?: (?:\ (?:to|for)(?:\ \w{1,12}){1,3}?)?
           (?:\ (?:is|remains|(?:would|will|must|should)\ be)\b|[*_"'\ ]{0,4}[:=：]|\ [-–—]\ |[*]{0,2}(?=\n)) )
     | \bI(?:\ would|\ will|['’]d|['’]ll)?\ (?:choose|pick|select|go\ with)\b
-    | \\boxed(?=\{) | \#\#\#\#(?=\ ?-?\$?[\d,./]{1,30}[ \t]{0,9}$) | ^\(X\)
+    | \\(?:boxed|fbox)\ ?(?=\{) | \#\#\#\#(?=\ ?-?\$?[\d,./]{1,30}[ \t]{0,9}$) | ^\(X\)
+    | <(?:(?:final[\ _-]?)?(?:NOUN)|\|begin_of_box\|)>
     )"""
 ANSWER, PROBABILITY = (
     re.compile(_CUE.replace("NOUN", noun), re.IGNORECASE | re.VERBOSE | re.MULTILINE)
@@ -25,72 +29,137 @@ _NOT_OWN = re.compile(
     r"|\b(?:their|his|her|whose|wrong|incorrect|previous|earlier)|(?<!question)['’]s(?: final)?) $",
     re.IGNORECASE,
 )
-_LEAD = re.compile(
-    r"(?:[\s:*_`>#…]|\.{2,}|\(X\)(?= \S)|(?:therefore|thus|clearly|indeed|still|actually)\b,?(?= \S))*",
-    re.IGNORECASE,
+# Tried only where none of those commits: other languages, and other names for a field or a tag.
+_LESSER_CUE = re.compile(
+    r"""(?=[racjođ答正回정답故<"'о])(?:
+      \b(?:respuesta|réponse|antwort|risposta|resposta|antwoord|odpowiedź|cevap|jawaban(?:nya)?|ответ|đáp\ án)
+      (?:\ (?:correct[ae]|final[e]?|corretta|correta))?
+      (?:\ (?:es|est|ist|lautet|è|é|is|to|adalah|là)\b|[*\ ]{0,3}[:—])
+    | (?:答案|答え|正解|回答|정답|답)(?:应该|應該)?(?:[是为為选選は은]|[*\ ]{0,3}[:：]) | 故[选選]
+    | ["'](?:result|solution|prediction|label|choice|option|output|\w{1,20}answer)["']\ ?:
+    | <(?:result|solution|prediction|label|choice|output)> )""",
+    re.IGNORECASE | re.VERBOSE,
 )
+_THOUGHTS = r"(?:\w{1,9}:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratch_?pad|analysis)"
+_THOUGHT_MARK = re.compile(
+    rf"""(?=[<\[◁])(?:
+      (?P<opens> <{_THOUGHTS}> | \[THINK\] | ◁think▷ | <\|channel>thought | <\|channel\|>analysis
+        | <\|(?:begin_of_thought|start_thinking)\|> )
+    | </{_THOUGHTS}> | \[/THINK\] | ◁/think▷ | <channel\|> | <\|channel\|>final(?:<\|message\|>)?
+    | <\|(?:end_of_thought|end_thinking)\|> )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_LEAD = re.compile(
+    r"(?:[*_]{1,3}(?=[\s:]))?"  # the end of the cue's own emphasis
+    r"(?:\s|(?:[:：…]|\.{2,})(?:[*_]{1,3}(?=\s))?(?=\s+\S|[\w(])|(?<=\n)(?:>|#{1,6}) (?=[\w*$\\(])|```\w*\n"
+    r"|\(X\)(?= \S)|(?:therefore|thus|clearly|indeed|still|actually)\b,?(?= \S))*"
+)
+_DISPLAY = re.compile(
+    r"\\\[(.*?)\\\]|\$\$(.*?)\$\$|\\begin\{(?:equation|align|gather)\*?\}(.*?)\\end\{(?:eq|al|ga)", re.DOTALL
+)
+_END_TAG = re.compile(r"</[\w -]{1,20}>|<\|end_of_box\|>")
 _NEXT_QUESTION = re.compile(r"\n(?:Question|Q|Problem):")
-_WRAPPER = re.compile(r"\\(?:boxed|text|textbf|mathrm|mathbf)\{([^{}]*)\}")
-_MARKUP = re.compile(r"\*\*|`|\\[()\[\]!,]|\\(?=[$%])|</s>|<\|\w{1,20}\|>")
-_JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"\s*(?:[,}]|$)')
+_TOKEN = re.compile(r"</s>|<\|\w{1,20}\|>")
+_MARKUP = re.compile(
+    r"\*\*|`|</?(?:b|i|u|em|strong|code)>|(?<![\w*])[*_]+(?=[\w(])|(?<=[\w).])[*_]+(?![\w*({])"
+)
+_FIELD = re.compile(
+    r"""\[?\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(-?\d[\d.eE+-]*|true|false))\s*\]?\s*(?:[,}]|$)"""
+)
+_BRACKETS = str.maketrans("【】「」『』〔〕", "()" * 4)
 _SENTENCE_END = re.compile(  # an initial or a title ends no sentence, unless a plain opening word follows
     r"(?<=[.!?])(?:(?<![^\d\s] [A-Z]\.)(?<!^[A-Z]\.)(?<!\.[A-Z]\.)(?<!\b(?:St|Dr|Mr|Ms|Mt)\.)\s+(?=[A-Z(])"
     r"|\s+(?=(?:It|Its|Th(?:e|is|at|ey|ere)|He|She|We|However|Option)\b))"
 )
-_NUMBER = re.compile(
-    r"""
-    (?<![\w.])(?P<sign>[-−]?)(?P<currency>[$€£¥]?)(?P<inner>-?)
-    (?: (?:(?P<whole>\d{1,30})\ )?(?P<top>\d{1,30})\ ?/\ ?(?P<bottom>\d{1,30})(?![\d]|[.,]\d)
-      | (?P<plain>[1-9]\d{0,2}(?:[,\ \xa0\u202f]\d{3}){1,30}(?!\d)(?:\.\d{1,99})?
-          |\d{1,99}(?:\.\d{1,99}|,\d\d?(?![\d,]))?|\.\d{1,99})
-        (?:(?:[eE]|\ ?(?:[x×*]|\\times|\\cdot)\ ?10\^\{?)(?P<power>[-+]?\d{1,2})\}?)?(?!\d) )
-    (?:\ (?P<scale>thousand|million|billion|trillion)\b)?(?P<percent>\ ?(?:%|per\ ?cent\b))?""",
-    re.VERBOSE | re.ASCII,
-)
-_FRACTION = re.compile(r"(\d?)\\[dt]?frac\{(\d+)\}\{(\d+)\}")
-_SCALES = {None: 1, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 
 
-def visible(reply: str) -> str:
-    """The reply without a reasoning model's thoughts, which commit to nothing."""
-    return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
+class Claim(NamedTuple):
+    """`whole` is set where a box, a tag or a JSON string shows where the answer ends."""
+
+    text: str
+    whole: bool = False
+
+
+def visible(reply: str, anywhere: bool = True) -> str:
+    """The reply without a model's thoughts, which commit to nothing.
+
+    Without `anywhere`, only thoughts that open the reply go, since a document may have such tags of its own.
+    """
+    if "<" not in reply and "[" not in reply and "◁" not in reply:
+        return reply.strip()
+    kept: list[str] = []
+    start, thinking = 0, False
+    for mark in _THOUGHT_MARK.finditer(reply):
+        if not mark["opens"]:
+            kept = kept if thinking else []  # the chat template may have opened the thought
+            start, thinking = mark.end(), False
+        elif not thinking:
+            before = reply[start : mark.start()]
+            if not anywhere and before.strip():
+                break
+            kept.append(before)
+            thinking = True
+    return "\n".join([*kept, "" if thinking else reply[start:]]).strip()
 
 
 def own_turn(reply: str, cues: re.Pattern[str]) -> str:
     """Without the next question, which a model that only continues text may invent and answer."""
-    cue = cues.search(reply)
+    cue = _NEXT_QUESTION.search(reply) and cues.search(reply)
     run_on = cue and _NEXT_QUESTION.search(reply, cue.end())
     return reply[: run_on.start()] if run_on else reply
 
 
-def claims(reply: str, cues: re.Pattern[str]) -> Iterator[str]:
-    """The line after each cue such as "the answer is", last first, since a reply may change its mind."""
-    for cue in reversed(list(cues.finditer(reply))):
-        if _NOT_OWN.search(reply, max(0, cue.start() - 40), cue.start()):
-            continue
-        if cue[0] == "\\boxed":
-            yield _braced(reply[cue.end() : cue.end() + WINDOW])
-        else:
-            yield first_line(reply[cue.end() : cue.end() + WINDOW])
+def claims(reply: str, cues: re.Pattern[str]) -> Iterator[Claim]:
+    """What follows each cue such as "the answer is", last first, since a reply may change its mind."""
+    for pattern in (cues, _LESSER_CUE):
+        for cue in reversed(list(pattern.finditer(reply))):
+            if not _NOT_OWN.search(reply, max(0, cue.start() - 40), cue.start()):
+                yield _claim(cue[0], reply[cue.end() : cue.end() + WINDOW])
+
+
+def _claim(cue: str, after: str) -> Claim:
+    if cue[0] == "\\":
+        return Claim(" ".join(notation.braced(after).split()), True)
+    if cue[0] == "<":
+        inside = _END_TAG.split(after, maxsplit=1)[0].strip()
+        return Claim(first_line(inside), True)
+    if cue.rstrip(": ").endswith(('"', "'")):
+        if field := _FIELD.match(after := after.lstrip()):
+            hedged = after.startswith("[") and "]" not in field[0]
+            return Claim("unclear" if hedged else _unescaped(field[field.lastindex or 0]), True)
+        if after.startswith("null"):
+            return Claim("", True)
+    return Claim(first_line(after))
+
+
+def _unescaped(string: str) -> str:
+    """Models often leave LaTeX unescaped in JSON, where `\\frac` would begin with a form feed."""
+    try:
+        escaped = re.sub(r"\\\\|\\(?=frac|boxed|begin|text|times|right|[^\"/bfnrtu])", r"\\\\", string)
+        return str(json.loads(f'"{escaped}"', strict=False)).encode(errors="replace").decode()
+    except ValueError:
+        return string
 
 
 def first_line(text: str) -> str:
-    """The first line that says something, without Markdown, LaTeX or JSON around it."""
-    line = _LEAD.sub("", text[:WINDOW], count=1).partition("\n")[0]
-    if string := _JSON_STRING.match(line):
-        line = string[1]
-    return _plain(line)
+    """The first line that says something, as written. Display mathematics is one line."""
+    text = _LEAD.sub("", text[:WINDOW], count=1)
+    if display := _DISPLAY.match(text):
+        return " ".join(f"${display[display.lastindex or 0].strip()}$".split())
+    line = text.partition("\n")[0]
+    return (_TOKEN.sub("", line) if "<" in line else line).strip()
 
 
-def _plain(line: str) -> str:
-    line = line.replace("{,}", ",")
-    if "\\" in line:
-        line = _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", _FRACTION.sub(_slashed, line)))
-    return _MARKUP.sub("", line).strip()
+def plain(line: str) -> str:
+    """A line without Markdown, HTML or LaTeX styles, and with ordinary brackets, digits and signs."""
+    line = notation.plain(line if line.isascii() else line.translate(_BRACKETS))
+    return _MARKUP.sub("", line).strip().lstrip(":>#* ") if line.strip(":>#* ") else line
 
 
 def last_line(reply: str) -> str:
-    return first_line(reply.rpartition("\n")[2])
+    """The last line that says something, which the end of a fence or of display mathematics does not."""
+    tail = reply[-WINDOW:].removesuffix("```").removesuffix("\\]").removesuffix("\n$$")
+    return tail.rstrip().rpartition("\n")[2]
 
 
 def first_sentence(line: str) -> str:
@@ -98,42 +167,4 @@ def first_sentence(line: str) -> str:
 
 
 def last_sentence(reply: str) -> str:
-    return _plain(_SENTENCE_END.split(reply[-WINDOW:].rpartition("\n")[2])[-1])
-
-
-def concludes(sentence: str, number: re.Match[str], signs: re.Pattern[str]) -> bool:
-    """Whether the number stands alone with its unit, or in a finished sentence with one of the `signs`."""
-    before = sentence.partition(number[0])[0].strip("([$ ")
-    alone = not before and len(sentence.split()) <= 3 + number[0].count(" ")
-    return alone or bool(sentence.endswith((".", "!")) and signs.search(sentence))
-
-
-def numbers(line: str) -> list[re.Match[str]]:
-    return list(_NUMBER.finditer(line))
-
-
-def value_of(number: re.Match[str]) -> Fraction | None:
-    """A percentage keeps its face value: 35% is 35."""
-    if plain := number["plain"]:
-        decimal_comma = "," in plain[-3:]
-        value = Fraction("".join(plain.replace(",", "." if decimal_comma else "").split()))
-        value *= Fraction(10) ** int(number["power"] or 0)
-    elif int(number["bottom"]):
-        value = int(number["whole"] or 0) + Fraction(int(number["top"]), int(number["bottom"]))
-    else:
-        return None
-    return value * _SCALES[number["scale"]] * (-1 if number["sign"] or number["inner"] else 1)
-
-
-def _braced(text: str) -> str:
-    depth = 0
-    for end, character in enumerate(text):
-        depth += (character == "{") - (character == "}")
-        if not depth:
-            return first_line(text[1:end])
-    return ""
-
-
-def _slashed(fraction: re.Match[str]) -> str:
-    """3\\frac{1}{3} as 3 1/3."""
-    return f"{fraction[1]} {fraction[2]}/{fraction[3]}".lstrip()
+    return _SENTENCE_END.split(last_line(reply))[-1]

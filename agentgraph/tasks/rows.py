@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from agentgraph.errors import InputError
+from agentgraph.tasks.hub import named_classes, stored_classes
+from agentgraph.tasks.sheets import as_shown
 from agentgraph.tasks.text import as_text, column_key, quote
 
 MAX_FILE = 2 * 2**30  # unpacked
@@ -26,6 +28,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json", ".jsonl", ".nd
 Row = tuple[int, dict[str, Any]]
 Cells = tuple[int, Sequence[Any]]
 
+_SHARED = ("task_prefix",)  # what a wrapper says once for all its records, as in BIG-bench
 _TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
 
 
@@ -102,7 +105,9 @@ class Rows:
             return
         if isinstance(data, dict):  # one record, or a wrapper such as {"data": [...]}
             lists = [v for v in data.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
+            shared = {name: data[name] for name in _SHARED if name in data}
             data = lists[0] if len(lists) == 1 and not self._matches(list(data)) else [data]
+            data = [shared | item if shared and isinstance(item, dict) else item for item in data]
         for number, record in enumerate(data if isinstance(data, list) else [data], 1):
             yield self._record(number, record)
 
@@ -130,7 +135,8 @@ class Rows:
                     raise _too_large(self.path, MAX_FILE)
                 names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
                 batches = file.iter_batches(2048, columns=names, use_threads=False)
-                yield from enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1)
+                records = chain.from_iterable(batch.to_pylist() for batch in batches)
+                yield from enumerate(named_classes(records, stored_classes(file.schema_arrow.metadata)), 1)
         except ArrowException as error:
             raise InputError(f"{self.path} is not a readable Parquet file: {error}") from None
 
@@ -139,7 +145,7 @@ class Rows:
 
         def cells(sheet: Any) -> Iterator[Cells]:
             sheet.reset_dimensions()  # some programs store a wrong size
-            return _filled(enumerate(sheet.iter_rows(values_only=True), 1))
+            return _filled(enumerate((list(map(as_shown, row)) for row in sheet.iter_rows()), 1))
 
         def fit(sheet: Any) -> tuple[int, int]:
             top = list(islice(cells(sheet), TOP))

@@ -1,17 +1,26 @@
 """Keeps the tasks that a team trains on apart from those that it is tested on."""
 
+import html
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from agentgraph.errors import InputError
 from agentgraph.seeds import derive, rng
 from agentgraph.tasks.task import Task
-from agentgraph.tasks.text import fold
+from agentgraph.tasks.text import fold, typed
+
+_NOISE = re.compile(r"'(?:(?<=[^\W\d]')(?=[^\W\d]|(?<=s') )|(?<=''))|-(?<=--)")
 
 
-def fingerprint(task: Task) -> str:
-    """Equal for copies of a task that differ in id, case, spacing or the order of their options."""
-    return "\n".join([fold(task.question), fold(task.context or ""), *sorted(map(fold, task.choices))])
+def wording(text: str) -> str:
+    """Equal whatever the case, spacing, quotes, dashes or HTML escapes, and with or without apostrophes."""
+    return _NOISE.sub("", fold(typed(html.unescape(text))).replace('"', "'").replace("`", "'"))
+
+
+def fingerprint(task: Task, normal: Callable[[str], str] = wording) -> str:
+    """Equal for copies of a task that differ in id, typography or the order of their options."""
+    return "\n".join([normal(task.question), normal(task.context or ""), *sorted(map(normal, task.choices))])
 
 
 def holdout(tasks: Sequence[Task], share: float, seed: int) -> tuple[list[Task], list[Task]]:

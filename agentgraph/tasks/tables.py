@@ -92,7 +92,7 @@ class Table:
         return values
 
     def _written(self, name: str, cells: list[Any]) -> NDArray[np.float64]:
-        first_rows = {cell: row for row, cell in reversed(list(enumerate(cells))) if isinstance(cell, str)}
+        first_rows = {cell: row for row, cell in reversed(list(enumerate(cells))) if type(cell) is str}
         evidence = numerals.MarkEvidence()
         for cell, row in sorted(first_rows.items(), key=lambda item: item[1]):
             evidence.add(cell, self.where(row), self.source.doubtful)
@@ -101,7 +101,7 @@ class Table:
         for row, cell in enumerate(cells):
             written = text.as_text(cell)
             if written.strip().lower() not in MISSING:
-                if (value := numerals.parse(written, mark if isinstance(cell, str) else ".")) is None:
+                if (value := numerals.parse(written, mark if type(cell) is str else ".")) is None:
                     raise self._not_number(name, row)
                 values[row] = value
         return values

@@ -9,6 +9,14 @@ from itertools import islice
 from typing import Any
 
 _EDGES = " .,;:!?\"'`*_“”‘’。"
+_TYPOGRAPHY = str.maketrans(
+    {
+        **dict.fromkeys("‘’‚‛ʼʻʹ′´‹›", "'"),
+        **dict.fromkeys("“”„‟″«»", '"'),
+        **dict.fromkeys("‐‑‒–—―−", "-"),
+        **dict.fromkeys("\xad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"),
+    }
+)
 _SPACING = re.compile(r"[\s_-]+")
 
 
@@ -31,6 +39,11 @@ def as_text(cell: Any) -> str:
 def tidy(cell: Any) -> str:
     """A cell that names something, such as an id or a label, without stray spaces or loose accents."""
     return unicodedata.normalize("NFC", as_text(cell).strip())
+
+
+def typed(text: str) -> str:
+    """With the keyboard's quotes and dashes for a word processor's, and no invisible characters."""
+    return text if text.isascii() else text.translate(_TYPOGRAPHY)
 
 
 def fold(text: str) -> str:

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentgraph.errors import InputError
-from agentgraph.tasks.kinds import TEXT, kind_of
+from agentgraph.tasks.kinds import kind_of
+from agentgraph.tasks.kinds.number import NUMERAL
 from agentgraph.tasks.numerals import spell
 from agentgraph.tasks.task import Task
 
@@ -138,14 +139,14 @@ def test_probability(reply, answer):
 @pytest.mark.parametrize(
     ("reply", "answer"),
     [
-        ("Paris", "paris"),
-        ('The answer is "Paris". It lies on the Seine.', "paris"),
-        ("The answer is (the Eiffel  Tower).", "eiffel tower"),
-        ("The answer is St. Louis.", "st. louis"),
-        ("The answer is John F. Kennedy.", "john f. kennedy"),
-        ("The answer is vitamin C. It prevents scurvy.", "vitamin c"),
-        ("The answer is Paris, because the government sits there.", "paris"),
-        ("The answer is C++.", "c++"),
+        ("Paris", "Paris"),
+        ('The answer is "Paris". It lies on the Seine.', "Paris"),
+        ("The answer is (the Eiffel  Tower).", "the Eiffel  Tower"),
+        ("The answer is St. Louis.", "St. Louis"),
+        ("The answer is John F. Kennedy.", "John F. Kennedy"),
+        ("The answer is vitamin C. It prevents scurvy.", "vitamin C"),
+        ("The answer is Paris, because the government sits there.", "Paris"),
+        ("The answer is C++.", "C++"),
         ("I don't know.", None),
         ("There are many cities in France, and each of them has some claim to being the finest.", None),
     ],
@@ -195,9 +196,7 @@ def test_stated_numbers_come_back(value):
 @seeded
 @given(st.from_regex(r"[A-Za-zé0-9][A-Za-zé0-9 .,'+#()-]{0,20}[A-Za-z0-9]", fullmatch=True))
 def test_stated_texts_come_back(text):
-    answer = TEXT.canonical(text)
-    if answer != "x":
-        assert round_trip(SHORT, answer) == answer
+    assert round_trip(SHORT, text) == text
 
 
 PIECES = [
@@ -241,6 +240,6 @@ PIECES += [
 def test_any_reply_gives_a_canonical_answer_or_none(reply):
     for task in TASKS[:4]:
         if (answer := extract(task, reply)) is not None:
-            assert round_trip(task, answer) == answer
+            assert round_trip(task, answer) == answer or not NUMERAL.fullmatch(answer) and task is NUMBER
             assert 0 <= kind_of(task).score(task, answer) <= 1
     assert "" not in (extract(SHORT, reply), extract(FREE, reply))

@@ -104,7 +104,7 @@ def test_gold_as_a_letter_an_index_or_text(answers, choices, format, letters):
         (["A"], "red, blue", "must be a list"),
         ([1, 2, 3, "about 4"], (), "Task 4: .*not a number"),
         (["#REF!"], (), "spreadsheet error"),
-        ([["a", "b"]], (), "one text or number"),
+        ([b"a"], (), "one text or number"),
     ],
 )
 def test_unclear_gold_is_refused(answers, choices, message):
@@ -121,7 +121,13 @@ def test_unclear_gold_is_refused(answers, choices, message):
         (["Spam", "ham", "spam.", "Spam"], {}, "label", ["Spam", "ham", "Spam", "Spam"]),
         ([True, "TRUE"], {}, "label", ["true", "true"]),
         ([1, 2.0], {"labels": [1, 2, 3]}, "label", ["1", "2"]),
-        (["The Hague", "NA"], {}, "text", ["hague", "na"]),
+        (["The Hague", "NA"], {}, "text", ["The Hague", "NA"]),
+        (["036", "144"], {}, "number", ["36", "144"]),
+        (["CO", "Co", "CO", "Co"], {}, "label", ["CO", "Co", "CO", "Co"]),
+        (["Up", "UP", "Up", "Down"], {}, "label", ["Up", "Up", "Up", "Down"]),
+        (["IT", "HR", "it", "IT", "HR", "IT"], {}, "label", ["IT", "HR", "IT", "IT", "HR", "IT"]),
+        (["1", "2", "3", "\\sqrt{2}"], {}, "text", ["1", "2", "3", "\\sqrt{2}"]),
+        (["\\frac{1}{4}", "1,\\!000"], {"kind": "number"}, "number", ["0.25", "1000"]),
         (["45%", "Yes", 0], {"kind": "probability"}, "probability", ["0.45", "1", "0"]),
         (["Dear Sir,\nThank you."], {}, "free", ["Dear Sir,\nThank you."]),
     ],

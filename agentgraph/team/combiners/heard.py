@@ -8,25 +8,33 @@ from typing import Self
 import numpy as np
 
 from agentgraph.ensemble.arrays import Flags
+from agentgraph.ensemble.voting import heaviest
 from agentgraph.llm.request import Inbox
 from agentgraph.tasks.kinds import kind_of
 from agentgraph.tasks.task import Task
 from agentgraph.team.node import Example
-from agentgraph.team.vote import ballots
+from agentgraph.team.vote import break_tie
 
 
-def answers_by_sender(task: Task, inbox: Inbox) -> dict[str, str | None]:
-    return {message.sender: answer for message, answer in zip(inbox, ballots(task, inbox), strict=True)}
+def marked(task: Task, answers: Sequence[str | None]) -> list[str | None]:
+    """One spelling for each answer, and the gold answer's own for all that score as right."""
+    kind = kind_of(task)
+    unified = kind.unify(task, answers)
+    if task.answer is None or task.kind in ("free", "probability"):
+        return unified
+    right = {answer for answer in set(unified) if kind.score(task, answer) == 1}
+    return [task.answer if answer in right else answer for answer in unified]
 
 
-def marked(task: Task, inbox: Inbox) -> dict[str, str | None]:
-    """The senders' answers, with every spelling that scores as right replaced by the gold answer."""
-    if task.kind in ("free", "probability"):
-        return answers_by_sender(task, inbox)
-    return {
-        sender: task.answer if answer is not None and kind_of(task).score(task, answer) == 1 else answer
-        for sender, answer in answers_by_sender(task, inbox).items()
-    }
+def marked_by_sender(task: Task, inbox: Inbox) -> dict[str, str | None]:
+    answers = marked(task, [message.answer for message in inbox])
+    return {message.sender: answer for message, answer in zip(inbox, answers, strict=True)}
+
+
+def weighted_vote(
+    task: Task, answers: Sequence[str | None], weights: Sequence[float], seed: int
+) -> str | None:
+    return kind_of(task).combine(task, answers, lambda cast: break_tie(heaviest(cast, weights), task, seed))
 
 
 def weights_of(senders: Sequence[str], learned: Mapping[str, float]) -> list[float]:
@@ -48,7 +56,7 @@ class Heard:
     def of(cls, examples: Sequence[Example]) -> Self:
         usable = [(task, inbox) for task, inbox in examples if task.answer is not None and inbox]
         senders = sorted({message.sender for _, inbox in usable for message in inbox})
-        answers = [list(map(marked(task, inbox).get, senders)) for task, inbox in usable]
+        answers = [list(map(marked_by_sender(task, inbox).get, senders)) for task, inbox in usable]
         texts = [list(map({m.sender: m.text for m in inbox}.get, senders)) for _, inbox in usable]
         return cls([task for task, _ in usable], senders, answers, texts)
 

@@ -8,15 +8,15 @@ from typing import Any, Self
 
 from agentgraph.ensemble.arrays import NEGLIGIBLE
 from agentgraph.ensemble.moef import Kind, MoEF
-from agentgraph.ensemble.voting import heaviest
 from agentgraph.llm.request import Inbox
 from agentgraph.llm.steps import Steps, done
 from agentgraph.seeds import derive
+from agentgraph.tasks.kinds.number import NUMERAL
 from agentgraph.tasks.task import Task
-from agentgraph.team.combiners.heard import answers_by_sender, marked, weights_of
+from agentgraph.team.combiners.heard import marked_by_sender, weighted_vote, weights_of
 from agentgraph.team.combiners.settings import MoefSettings
 from agentgraph.team.node import Example, Turn
-from agentgraph.team.vote import announce, break_tie
+from agentgraph.team.vote import announce
 
 HISTORY = 500  # updates whose weights are kept, for plots
 
@@ -31,13 +31,12 @@ class MoefNode:
         self._history: deque[list[float]] = deque(maxlen=HISTORY)
 
     def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
-        said = {
-            sender: answer for sender, answer in answers_by_sender(task, inbox).items() if answer is not None
-        }
+        heard = {m.sender: m.answer for m in inbox} if self._kind(task) == "label" else _numerals(inbox)
+        said = {sender: answer for sender, answer in heard.items() if answer is not None}
         weights = self._weights([message.sender for message in inbox])
         used = [weights[sender] for sender in said]
         if self._kind(task) == "label":
-            answer = break_tie(heaviest(list(said.values()), used), task, self.seed)
+            answer = weighted_vote(task, list(said.values()), used, self.seed)
         else:
             digits = 6 if task.kind == "probability" else 12
             answer = f"{fmean(list(map(Fraction, said.values())), used):.{digits}g}" if any(used) else None
@@ -52,7 +51,7 @@ class MoefNode:
         if task.answer is None or not inbox:
             return
         voting = self._kind(task) == "label"
-        said = marked(task, inbox) if voting else answers_by_sender(task, inbox)
+        said = marked_by_sender(task, inbox) if voting else _numerals(inbox)
         senders = [*self.weights, *sorted(said.keys() - self.weights.keys())]
         if self._gate is None:
             chosen = self.settings.model_dump(include={"loss", "variant", "sharpness", "alpha"})
@@ -106,3 +105,8 @@ class MoefNode:
         return {
             sender: w if w >= NEGLIGIBLE * top else 0.0 for sender, w in zip(senders, weights, strict=True)
         }
+
+
+def _numerals(inbox: Inbox) -> dict[str, str | None]:
+    """A formula cannot be averaged, so it counts as no answer."""
+    return {m.sender: m.answer if m.answer and NUMERAL.fullmatch(m.answer) else None for m in inbox}

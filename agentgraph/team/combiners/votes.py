@@ -5,16 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from agentgraph.ensemble.subjects import PseudoSubjects
-from agentgraph.ensemble.voting import heaviest
 from agentgraph.errors import InputError
 from agentgraph.llm.request import Inbox
 from agentgraph.llm.steps import Steps, done
 from agentgraph.tasks.task import Task
 from agentgraph.team.combiners.fitting import fit_vote, subjects_of
-from agentgraph.team.combiners.heard import Heard, weights_of
+from agentgraph.team.combiners.heard import Heard, weighted_vote, weights_of
 from agentgraph.team.combiners.settings import DfpeSettings, StackSettings
 from agentgraph.team.node import Example, Turn
-from agentgraph.team.vote import announce, ballots, break_tie
+from agentgraph.team.vote import announce
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,7 @@ class VoteNode:
 
     def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
         weights = self._weights(task, [message.sender for message in inbox])
-        answer = break_tie(heaviest(ballots(task, inbox), weights), task, self.seed)
+        answer = weighted_vote(task, [message.answer for message in inbox], weights, self.seed)
         return done(announce(self.name, self.settings.kind, task, inbox, answer))
 
     def listens_to(self, task: Task, senders: Sequence[str]) -> Sequence[str]:

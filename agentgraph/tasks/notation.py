@@ -1,0 +1,95 @@
+"""Mathematics as it is written in LaTeX, Unicode or plain text, brought to one notation."""
+
+import re
+import unicodedata
+from fractions import Fraction
+
+_SYMBOLS = str.maketrans(
+    {
+        **dict.fromkeys("‐‑‒–—−﹣", "-"),
+        **dict.fromkeys("×·⋅∗", "*"),
+        **{"÷": "/", "⁄": "/", "π": "\\pi ", "∞": "\\infty ", "≤": "\\le ", "≥": "\\ge ", "±": "\\pm "},
+        **{"∪": "\\cup ", "≠": "\\ne ", "°": "", "。": ". "},
+    }
+)
+_POWER = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
+_VULGAR = re.compile("(?<=[0-9])(?=[¼-¾⅐-⅞])")
+_ROOT = re.compile(r"(?:√ ?|(?<![\\a-z])sqrt(?=\())(?:\(([^()]{1,99})\)|(\d+(?:\.\d+)?|[a-z]))")
+_PI = re.compile(r"(?<![\\A-Za-z])pi\b")
+_STYLE = re.compile(
+    r"\\(?:boxed|fbox|mbox|text(?:bf|it|rm|tt)?|math(?:rm|bf|it|sf)|boldsymbol|bm|underline) ?\{([^{}]*)\}"
+)
+_SPACE = re.compile(r"(?<!\\)\\[ :;]|\\q?quad\b|(?<=\d)~")
+_LAYOUT = re.compile(
+    r"(?<!\\)\\[()\[\]!,]|\\(?=[$%])|\\(?:left|right|displaystyle)(?![a-z])|\^ ?\{?\\circ\}?|\\degree\b"
+)
+_FRACTION = re.compile(r"(\d? ?)\\[cdt]?frac ?(?:\{ ?(-?\d+) ?\}|(\d)) ?(?:\{ ?(\d+) ?\}|(\d))")
+_NUMBER = re.compile(
+    r"""
+    (?<![\w.])(?P<sign>-|\A-\ |(?<=[(=$])-\ |(?<=[(=$]\ )-\ |(?i:negative|minus)\ |)
+    (?P<currency>[$€£¥]?)(?P<inner>-?)
+    (?: (?:(?P<whole>\d{1,30})\ )?(?P<top>\d{1,30})\ ?/\ ?(?P<bottom>\d{1,30})(?![\d]|[.,]\d)
+      | (?P<plain>[1-9]\d{0,2}(?:[,\ ]\d{3}){1,30}(?!\d)(?:\.\d{1,99})?
+          |\d{1,99}(?:\.\d{1,99}|,\d\d?(?![\d,]))?|\.\d{1,99})
+        (?:(?:[eE]|\ ?(?:[x*]|\\times|\\cdot)\ ?10\^[{(]?)(?P<power>[-+]?\d{1,2})[})]?)?(?!\d) )
+    (?:\ (?P<scale>thousand|million|billion|trillion)\b)?(?P<percent>\ ?(?:%|per\ ?cent\b))?""",
+    re.VERBOSE | re.ASCII,
+)
+_SCALES = {None: 1, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+
+
+def from_unicode(text: str) -> str:
+    """`2√5` as `2\\sqrt{5}`, `10⁵` as `10^{5}`, and every dash as a minus."""
+    if not text.isascii():
+        text = _POWER.sub(r"^{\g<0>}", _VULGAR.sub(" ", text))
+        text = unicodedata.normalize("NFKC", text).translate(_SYMBOLS)
+    if "sqrt(" in text or "√" in text:
+        text = _ROOT.sub(r"\\sqrt{\1\2}", text)
+    return _PI.sub(r"\\pi", text) if "pi" in text else text
+
+
+def unstyled(text: str) -> str:
+    """Without the LaTeX that only sets type, such as `\\text{}`, thin spaces and `\\left`."""
+    if "\\" in text:
+        text = _STYLE.sub(r"\1", _STYLE.sub(r"\1", text))
+        text = " ".join(_LAYOUT.sub("", _SPACE.sub(" ", text)).split())
+    return text.replace("{,}", ",")
+
+
+def plain(text: str) -> str:
+    """As it would be typed, so far as it can be: `3\\frac13` is `3 1/3`."""
+    text = unstyled(from_unicode(text))
+    return _FRACTION.sub(_slashed, text) if "frac" in text else text
+
+
+def numbers(text: str) -> list[re.Match[str]]:
+    """The numerals in `plain` text."""
+    return list(_NUMBER.finditer(text))
+
+
+def value_of(number: re.Match[str]) -> Fraction | None:
+    """A percentage keeps its face value: 35% is 35."""
+    if digits := number["plain"]:
+        decimal_comma = "," in digits[-3:]
+        value = Fraction("".join(digits.replace(",", "." if decimal_comma else "").split()))
+        value *= Fraction(10) ** int(number["power"] or 0)
+    elif int(number["bottom"]):
+        value = int(number["whole"] or 0) + Fraction(int(number["top"]), int(number["bottom"]))
+    else:
+        return None
+    return value * _SCALES[number["scale"]] * (-1 if number["sign"] or number["inner"] else 1)
+
+
+def braced(text: str) -> str:
+    """What the brace that opens the text encloses, or nothing if it never closes."""
+    depth = 0
+    for brace in re.finditer(r"\\.|[{}]", text):
+        depth += (brace[0] == "{") - (brace[0] == "}")
+        if not depth:
+            return text[1 : brace.start()]
+    return ""
+
+
+def _slashed(fraction: re.Match[str]) -> str:
+    whole = f"{fraction[1][0]} " if fraction[1].strip() else fraction[1]
+    return f"{whole}{fraction[2] or fraction[3]}/{fraction[4] or fraction[5]}"
