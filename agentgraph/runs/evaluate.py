@@ -15,7 +15,7 @@ from agentgraph.graph.topology import Topology
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.ledger import Spend, Tally
 from agentgraph.runs.budgets import evaluation_budget
-from agentgraph.runs.records import Results, task_mark
+from agentgraph.runs.records import Results, is_marked
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
 from agentgraph.training.findings import Findings
@@ -71,5 +71,5 @@ async def evaluate(
 def leak_notes(setup: Setup, tasks: Sequence[Task]) -> list[str]:
     """A warning, if a run is about to be scored on tasks that it could train on."""
     known = setup.run.training_tasks if setup.run else set()
-    seen = sum(task_mark(task) in known for task in tasks)
+    seen = sum(is_marked(task, known) for task in tasks)
     return [f"{seen:,} of these tasks were in the run's training pool, which flatters it."] if seen else []

@@ -1,12 +1,15 @@
 """What a run folder records about a training."""
 
+from collections.abc import Callable, Container
+
 from pydantic import BaseModel
 
 from agentgraph.evaluation.results import Evaluation
 from agentgraph.files import digest
 from agentgraph.llm.ledger import Spend
-from agentgraph.tasks.split import fingerprint
+from agentgraph.tasks.split import fingerprint, wording
 from agentgraph.tasks.task import Task
+from agentgraph.tasks.text import fold
 from agentgraph.training.findings import Findings
 
 
@@ -23,6 +26,11 @@ class Results(BaseModel):
     notes: list[str] = []
 
 
-def task_mark(task: Task) -> str:
+def task_mark(task: Task, normal: Callable[[str], str] = wording) -> str:
     """A line of `trained-on.txt`, by which a training task is known again without being kept."""
-    return digest(ascii(fingerprint(task)).encode())[:12]
+    return digest(ascii(fingerprint(task, normal)).encode())[:12]
+
+
+def is_marked(task: Task, marks: Container[str]) -> bool:
+    """Format 1 folders marked a task by its folded text, typography included."""
+    return task_mark(task) in marks or task_mark(task, fold) in marks

@@ -68,7 +68,9 @@ async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore
                 "environment variable, and name that in api_key_env or read it in your own code."
             )
     settled = format_of(pool.train, setup.config.tasks)
-    tasks = setup.config.tasks.model_copy(update={"kind": settled.kind, "labels": settled.labels})
+    tasks = setup.config.tasks.model_copy(
+        update=settled.model_dump(include={"kind", "labels", "answer_schema"})
+    )
     setup = replace(setup, config=setup.config.model_copy(update={"tasks": tasks}))
     with _opened(setup, pool, out) as (archive, store):
         if archive.repeats and _outspent(Run(out), training_budget(setup, bool(pool.test))):

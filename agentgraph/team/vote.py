@@ -1,6 +1,7 @@
 """The plain vote."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -20,7 +21,11 @@ def ballots(task: Task, inbox: Inbox) -> list[str | None]:
 
 def leaders(task: Task, inbox: Inbox) -> list[str]:
     """The answers with the most votes."""
-    tally = Counter(answer for answer in ballots(task, inbox) if answer is not None)
+    return _commonest(ballots(task, inbox))
+
+
+def _commonest(cast: Sequence[str | None]) -> list[str]:
+    tally = Counter(answer for answer in cast if answer is not None)
     most = max(tally.values(), default=0)
     return [answer for answer, votes in tally.items() if votes == most]
 
@@ -42,14 +47,17 @@ def announce(name: str, role: str, task: Task, inbox: Inbox, answer: str | None)
 
 @dataclass(frozen=True)
 class Plurality:
-    """The commonest answer, or the mean of probabilities."""
+    """The commonest answer, or value of each field, or the mean of probabilities."""
 
     name: str = DECISION
     seed: int = 0
     answers = True
 
     def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
-        answer = break_tie(leaders(task, inbox), task, self.seed)
+        answers = [message.answer for message in inbox]
+        answer = kind_of(task).combine(
+            task, answers, lambda cast: break_tie(_commonest(cast), task, self.seed)
+        )
         if task.kind == "probability" and answer is not None:
             answer = f"{fmean(float(m.answer) for m in inbox if m.answer is not None):.6g}"
         return done(announce(self.name, "vote", task, inbox, answer))

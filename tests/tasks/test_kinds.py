@@ -240,6 +240,6 @@ PIECES += [
 def test_any_reply_gives_a_canonical_answer_or_none(reply):
     for task in TASKS[:4]:
         if (answer := extract(task, reply)) is not None:
-            assert round_trip(task, answer) == answer or not NUMERAL.fullmatch(answer) and task is NUMBER
+            assert round_trip(task, answer) == answer or (not NUMERAL.fullmatch(answer) and task is NUMBER)
             assert 0 <= kind_of(task).score(task, answer) <= 1
     assert "" not in (extract(SHORT, reply), extract(FREE, reply))

@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from agentgraph.errors import InputError
+from agentgraph.files import digest
+from agentgraph.runs.records import is_marked
 from agentgraph.tasks.documents import parse_yaml
 from agentgraph.tasks.read import make_tasks, read_tasks
 from agentgraph.tasks.settings import TaskFormat
@@ -25,21 +27,57 @@ PAIR = "Sky?\n(A) red\n(B) blue"
     ("record", "shown", "answer"),
     [
         ({"Body": "Al has 2.", "Question": "How many?", "Answer": 2.0}, "Al has 2.\n\nHow many?", "2"),
-        ({"article": "Noon.", "question": "Sky?", "options": ["red", "blue"], "answer": "B"}, f"Noon.\n\n{PAIR}", "B"),
+        (
+            {"article": "Noon.", "question": "Sky?", "options": ["red", "blue"], "answer": "B"},
+            f"Noon.\n\n{PAIR}",
+            "B",
+        ),
         ({"question": "Sky?", "options": ["A)red", "B)blue"], "correct": "B"}, PAIR, "B"),
-        ({"passage": None, "question": "Sky?", "options": ["(A)red", "(B)blue"], "label": "B", "answer": None}, PAIR, "B"),
-        ({"question": {"stem": "Sky?", "choices": [{"text": "red", "label": "1"}, {"text": "blue", "label": "2"}]}, "answerKey": "2"}, PAIR, "B"),
+        (
+            {
+                "passage": None,
+                "question": "Sky?",
+                "options": ["(A)red", "(B)blue"],
+                "label": "B",
+                "answer": None,
+            },
+            PAIR,
+            "B",
+        ),
+        (
+            {
+                "question": {
+                    "stem": "Sky?",
+                    "choices": [{"text": "red", "label": "1"}, {"text": "blue", "label": "2"}],
+                },
+                "answerKey": "2",
+            },
+            PAIR,
+            "B",
+        ),
         ({"input": "Sky?", "target_scores": {"red": 0, "blue": 1}}, PAIR, "B"),
         ({"goal": "Sky?", "sol1": "red", "sol2": "blue", "label": 1}, PAIR, "B"),
-        ({"problem": "Half?", "solution": r"Not \boxed{1} but \boxed{\frac{1}{2}}."}, "Half?", r"\frac{1}{2}"),
+        (
+            {"problem": "Half?", "solution": r"Not \boxed{1} but \boxed{\frac{1}{2}}."},
+            "Half?",
+            r"\frac{1}{2}",
+        ),
         ({"instruction": "Negate.", "input": "up", "output": "down"}, "Negate.\n\nup", "down"),
         ({"input": CHAT, "ideal": "blue"}, "Be brief.\n\nSky?", "blue"),
         ({"messages": [*CHAT, {"role": "assistant", "content": "blue"}]}, "Be brief.\n\nSky?", "blue"),
         ({"question": "Sky?", "__expected": "equals: blue"}, "Sky?", "blue"),
-        ({"question": "Sky?", "context": [["Air", ["It is.", " Blue."]]], "answer": "blue"}, "Air\nIt is. Blue.\n\nSky?", "blue"),
-        ({"text": "Add.", "code": "f = sum", "test_list": ["assert f([])==0"]}, "Add.\n\nYour code should pass these tests:\nassert f([])==0", "f = sum"),
+        (
+            {"question": "Sky?", "context": [["Air", ["It is.", " Blue."]]], "answer": "blue"},
+            "Air\nIt is. Blue.\n\nSky?",
+            "blue",
+        ),
+        (
+            {"text": "Add.", "code": "f = sum", "test_list": ["assert f([])==0"]},
+            "Add.\n\nYour code should pass these tests:\nassert f([])==0",
+            "f = sum",
+        ),
     ],
-)  # fmt: skip
+)
 def test_published_layouts(record, shown, answer):
     (task,) = make_tasks([record])
     assert (pose(task), task.answer) == (shown, answer)
@@ -141,3 +179,8 @@ def test_copies_that_differ_in_typography_are_one_question(copy):
         == fingerprint(Task('Who\'s "Al" - or Bo...?'))
         != fingerprint(Task("Who is Al?"))
     )
+
+
+def test_marks_from_format_1_runs_are_recognised():
+    stored = {digest(ascii("who’s al\n").encode())[:12]}
+    assert is_marked(Task("Who’s Al?"), stored) and not is_marked(Task("Who’s Bo?"), stored)
