@@ -17,6 +17,7 @@ from agentgraph.runs import select as selecting
 from agentgraph.runs import train as training
 from agentgraph.runs.blocking import blocking
 from agentgraph.runs.estimate import CostEstimate
+from agentgraph.runs.pilot import refuse_excess
 from agentgraph.runs.pool import load_pool
 from agentgraph.runs.predict import Prediction
 from agentgraph.runs.select import RankedTask
@@ -122,8 +123,9 @@ async def astream(team: TeamLike, tasks: Tasks, *, store: Store = None) -> Async
         aclosing(predicting.answer(setup, read, caller)) as transcripts,
     ):
         if setup.config.limit:
-            again = read if isinstance(read, list) else setup.stream(tasks)  # a file is read once more
-            predicting.estimate_prediction(setup, again)[0].refuse_excess(stored=len(caller.store))
+            again = read if isinstance(read, list) else tasks  # a file is read once more
+            cost, total = predicting.estimate_prediction(setup, setup.stream(again))
+            await refuse_excess(setup, setup.stream(again), total, cost, caller)
         async for transcript in transcripts:
             yield transcript
 

@@ -43,6 +43,7 @@ def predict(
     from agentgraph.cli.summary import preview, spending, store_beside
     from agentgraph.llm.ledger import Tally
     from agentgraph.runs.blocking import wait_for
+    from agentgraph.runs.pilot import refuse_excess
     from agentgraph.runs.predict import Prediction, answer, estimate_prediction
     from agentgraph.tasks.text import plural
 
@@ -58,7 +59,7 @@ def predict(
             setup.calling(calls, capped=False) as caller,
             aclosing(answer(setup, setup.stream(tasks), caller)) as transcripts,
         ):
-            cost.refuse_excess(stored=len(caller.store))
+            await refuse_excess(setup, setup.stream(tasks), total, cost, caller)
             async for transcript in transcripts:
                 said = Prediction.of(transcript)
                 file.write(json.dumps(said.record()) + "\n")

@@ -46,7 +46,7 @@ LIBRARIES = (
     "transformers",
 )
 # Settings that change where or how fast calls are made, and never what comes of them.
-INCIDENTAL = ("base_url", "api_key_env", "max_concurrency", "timeout", "ray")
+INCIDENTAL = ("api_key_env", "max_concurrency", "timeout", "ray")
 
 
 def check_usable(path: Path) -> None:
@@ -194,4 +194,7 @@ def _deciding(data: dict[str, Any]) -> dict[str, Any]:
         name: {key: value for key, value in entry.items() if key not in INCIDENTAL}
         for name, entry in data["models"].items()
     }
+    for entry in models.values():
+        if entry.get("same_model"):
+            entry.pop("base_url", None)
     return data | {"models": models, "limit": None}

@@ -19,6 +19,7 @@ from agentgraph.events import Callback, ignore
 from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.ledger import Spend, check_enforceable
+from agentgraph.llm.providers import origin
 from agentgraph.llm.settings import Caps
 from agentgraph.llm.store import Store
 from agentgraph.runs import trust
@@ -27,7 +28,7 @@ from agentgraph.runs.budgets import cut_notes, evaluation_budget, training_budge
 from agentgraph.runs.copies import secret_place
 from agentgraph.runs.estimate import CostEstimate, estimate
 from agentgraph.runs.evaluate import evaluate_trained, planned_calls
-from agentgraph.runs.folder import GRAPH, LEARNERS, NORMAL, STORE, TRAINED_ON, WEIGHTS, Run
+from agentgraph.runs.folder import CONFIG, GRAPH, LEARNERS, NORMAL, STORE, TRAINED_ON, WEIGHTS, Run
 from agentgraph.runs.pool import Pool, pose_problem
 from agentgraph.runs.records import Results, task_mark
 from agentgraph.runs.setup import Setup, with_graph
@@ -137,6 +138,8 @@ def _opened(setup: Setup, pool: Pool, out: Path) -> Iterator[tuple[Archive, Stor
         archive = Archive(out, _lasting(setup), pool.digests())
         try:
             with Store(out / STORE) as store:
+                if store.format_found == 1:
+                    store.vouch(_earlier_origins(setup, out))
                 try:
                     yield archive, store
                 finally:
@@ -144,6 +147,12 @@ def _opened(setup: Setup, pool: Pool, out: Path) -> Iterator[tuple[Archive, Stor
                         archive.save_ledger(store)
         finally:
             archive.discard()
+
+
+def _earlier_origins(setup: Setup, out: Path) -> list[bytes]:
+    """Who gave a format 1 store's replies: the saved config's models, or these if the run never finished."""
+    config = Run(out).config if (out / CONFIG).exists() else setup.config
+    return [origin(config.models[name], out) for _, name in config.model_uses()]
 
 
 def _lasting(setup: Setup) -> Config:

@@ -63,7 +63,7 @@ def _object(*keys: str) -> Callable[[Path], bool]:
 def _is_prediction(keys: list[str]) -> bool:
     from agentgraph.runs.predict import Prediction
 
-    return set(keys) <= set(Prediction.__dataclass_fields__)
+    return set(keys) <= {*Prediction.__dataclass_fields__, "finish_reason"}
 
 
 def _is_export(path: Path) -> bool:

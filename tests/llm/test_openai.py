@@ -1,6 +1,7 @@
 import asyncio
 import json
 import pickle
+import random
 import socket
 import time
 from contextlib import suppress
@@ -12,13 +13,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import ask, chain, drive, question, reply_to
 
-from agentgraph.errors import InputError, RunError
-from agentgraph.llm import sender
+from agentgraph.errors import InputError, LimitReached, RunError
+from agentgraph.llm import lane, sender
+from agentgraph.llm.body import raw_request
 from agentgraph.llm.completions import Rejected, read_response
+from agentgraph.llm.ledger import worst_case
 from agentgraph.llm.model import Transient
 from agentgraph.llm.providers import make_model
 from agentgraph.llm.request import Reply
-from agentgraph.llm.settings import ModelSettings
+from agentgraph.llm.settings import Caps, ModelSettings, Price
 from agentgraph.llm.store import Store
 
 KEY = "secret-0123456789"
@@ -232,3 +235,125 @@ def test_any_json_is_a_reply_or_a_known_fault(status, content, rest):
     for body in (rest, {"choices": [{"message": {"content": content}}], "usage": rest}):
         with suppress(Transient, Rejected):
             assert isinstance(read_response(status, {}, json.dumps(body).encode()).text, str)
+
+
+def billed(text="fine", finish="stop", **usage):
+    return completion(finish, {"prompt_tokens": 60, "completion_tokens": 10, **usage}, content=text)
+
+
+@pytest.mark.parametrize(
+    ("usage", "written"),
+    [
+        ({"total_tokens": 970}, 910),
+        ({"completion_tokens_details": {"reasoning_tokens": 900}}, 910),
+        ({"total_tokens": 70, "completion_tokens_details": {"reasoning_tokens": 8}}, 10),
+    ],
+)
+def test_thinking_is_counted_once_wherever_it_is_reported(endpoint, usage, written):
+    assert one_reply(endpoint(billed(**usage))).output_tokens == written
+
+
+def test_thinking_beyond_max_tokens_does_not_break_the_limit(endpoint):
+    server = endpoint(billed(total_tokens=1060))
+    thinker = model(server, max_tokens=10, price={"input": 0, "output": 1000})
+    with pytest.raises(LimitReached):
+        drive(thinker, [ask(str(n)) for n in range(100)], limit=Caps(usd=10))
+    assert 8 <= len(server.requests) <= 10
+
+
+def test_the_ledger_matches_the_bill_with_cached_input_and_broken_off_replies(endpoint):
+    draw, bill = random.Random(0), []
+
+    def respond(body):
+        cached, thought = draw.randrange(60), draw.randrange(200)
+        bill.append(((60 - cached) * 2 + cached * 0.2 + (10 + thought) * 8) / 1e6)
+        text, finish = draw.choice([("12", "abort"), *[("125", "stop")] * 4])
+        details = {"cached_tokens": cached}
+        return billed(text, finish, total_tokens=70 + thought, prompt_tokens_details=details)(body)
+
+    priced = model(endpoint(respond), price={"input": 2, "output": 8, "cached": 0.2})
+    said, used = drive(priced, [ask(str(n)) for n in range(50)])
+    assert (set(said), len(bill) > 50) == ({"125"}, True)
+    assert used.ledger["test"].usd == pytest.approx(sum(bill))
+
+
+@pytest.mark.parametrize("width", [1, 64])
+@pytest.mark.parametrize("bad", [1, 40])
+def test_any_400_fails_only_its_call_while_the_endpoint_serves_others(endpoint, width, bad):
+    server = endpoint(lambda body: server.error(400, None, "Nope") if "bad" in echo(body) else "fine")
+    texts = [*(f"bad {n}" for n in range(bad)), "good"]
+    replies, _ = drive(model(server, max_concurrency=width), [reply_to(question(text)) for text in texts])
+    assert [reply.failure for reply in replies] == ["rejected"] * bad + [None]
+    assert "Nope" in replies[0].error
+    assert len(server.requests) <= len(texts) + bad // 16
+
+
+@pytest.mark.parametrize("served", [0, 5])
+def test_an_endpoint_that_has_come_to_reject_everything_stops_the_work(endpoint, served):
+    server = endpoint(lambda _: "fine" if server.calls < served else server.error(400, None, "No credit"))
+    with pytest.raises(RunError, match="No credit"):
+        drive(model(server, max_concurrency=2), [ask(str(n)) for n in range(500)])
+    assert len(server.requests) < 30
+
+
+def test_a_request_over_the_rate_limits_whole_allowance_is_not_retried():
+    error = {"message": "Limit 30000, Requested 41000."}
+    assert read_response(429, {}, json.dumps(error).encode()).failure == "overflow"
+    with pytest.raises(Transient):
+        read_response(429, {}, b'{"message": "Limit 30000, Used 29000, Requested 4100."}')
+
+
+def test_a_silent_endpoint_is_reported(endpoint, monkeypatch, caplog):
+    async def once_reported(body):
+        while "Still waiting for 'm'" not in caplog.text:
+            await asyncio.sleep(0.005)
+        return "late"
+
+    monkeypatch.setattr(lane, "PATIENCE", 0.01)
+    assert one_reply(endpoint(once_reported), timeout=2).text == "late"
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_an_endless_response_is_given_up(endpoint, monkeypatch, status):
+    monkeypatch.setattr("agentgraph.llm.endpoint.LARGEST_RESPONSE", 1000)
+    with pytest.raises(RunError, match="the response is over"):
+        one_reply(endpoint(lambda _: web.Response(body=b" " * 2000, status=status)))
+
+
+def test_a_proxy_carries_calls_to_other_hosts(endpoint, monkeypatch):
+    proxy = endpoint(echo)
+    monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+    monkeypatch.setenv("no_proxy", "elsewhere")
+    assert one_reply(proxy, base_url="http://127.0.0.2:9/v1").text == "hello!"
+    assert proxy.headers[0]["Host"] == "127.0.0.2:9"
+
+
+def test_a_raw_body_goes_as_written_and_its_tool_calls_are_replayed(endpoint):
+    calls = [{"id": "1", "type": "function", "function": {"name": "add", "arguments": "{}"}}]
+    server, store = endpoint(completion("tool_calls", content=None, tool_calls=calls)), Store()
+    parts = [{"type": "text", "text": "Sum"}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    fields = {"messages": [{"role": "user", "content": parts}], "tools": [{"type": "function"}], "top_p": 0.5}
+    request = raw_request("m", fields | {"model": "seat", "stream": True, "max_completion_tokens": 500})
+    own = model(server, max_tokens=9, params={"top_p": 1})
+    for _ in range(2):
+        (reply, _), _ = drive(own, [reply_to(request), reply_to(raw_request("m", fields))], store)
+        assert json.loads(reply.message)["tool_calls"] == calls
+    assert sorted(server.requests, key=lambda body: body["max_tokens"]) == [
+        fields | {"model": "test", "max_tokens": cap} for cap in (9, 500)
+    ]
+    worst = worst_case(own, request)
+    assert (request.chat, worst.output_tokens, worst.input_tokens > 50_000) == ((("user", "Sum"),), 500, True)
+
+
+def test_list_prices_hold_only_at_their_vendor_and_yield_to_the_config(monkeypatch):
+    def made(**settings):  # no call is made
+        return make_model(ModelSettings(provider="openai", **{"name": "gpt-4o-mini", **settings}))
+
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    assert (made().price, made().price_assumed) == (Price(input=0.15, output=0.6, cached=0.075), True)
+    assert made(name="deepseek-chat", base_url="https://api.deepseek.com/v1").price_assumed
+    own = made(price={"input": 1, "output": 2})
+    assert (own.price.input, own.price_assumed) == (1, False)
+    others = ["http://127.0.0.1:1/v1", "https://llm.example/v1", "https://api.openai.com.example/v1"]
+    for unlisted in (made(name="nobody-knows"), *(made(base_url=url) for url in others)):
+        assert (unlisted.price, unlisted.price_assumed) == (None, False)
