@@ -21,7 +21,7 @@ from agentgraph.tasks import notation
 SECONDS = 3.0  # for one comparison, after which the two count as different
 MAX_LENGTH = 400
 
-_SIGN = re.compile(r"\\[A-Za-z{]|[\^=<>+]|\d[a-z]\b|[\d)] ?[*/,_!]|[*/] ?\d|\d - | - \d|\d\(")
+_SIGN = re.compile(r"\\[A-Za-z{]|[\^=<>+]|\d[a-z]\b|[\d)] ?[*/,_!]|[*/] ?\d| - |\d\(")
 _COMMAND = re.compile(r"\\(?:begin|end|text|mbox) ?\{[^{}]*\}|\\[A-Za-z]+|sin|cos|tan|cot|sec|csc|log|exp")
 _WORD = re.compile(r"[^\W\d_]{4}|\b(?!and\b)[^\W\d_]{3}\b(?<![w-za-d]{3})")
 _CODE = re.compile(r"(?<![\d.,])0\d|\d[-/]\d+[-/]\d|\d\.\d+\.\d|[\"@#]")  # a date, a version or an id
@@ -29,10 +29,14 @@ _CODE = re.compile(r"(?<![\d.,])0\d|\d[-/]\d+[-/]\d|\d\.\d+\.\d|[\"@#]")  # a da
 
 @lru_cache(maxsize=4096)
 def is_formula(text: str) -> bool:
+    return bool(_SIGN.search(notation.from_unicode(text[:MAX_LENGTH]))) and is_operand(text)
+
+
+def is_operand(text: str) -> bool:
     """Words and codes are not: as products of letters, `listen` would equal `silent`."""
-    if len(text) > MAX_LENGTH or not _SIGN.search(text := notation.from_unicode(text)):
+    if len(text) > MAX_LENGTH or _WORD.search(_COMMAND.sub(" ", text := notation.from_unicode(text))):
         return False
-    return not _WORD.search(_COMMAND.sub(" ", text)) and ("\\" in text or not _CODE.search(text))
+    return "\\" in text or not _CODE.search(text)
 
 
 @lru_cache(maxsize=2**16)

@@ -159,7 +159,9 @@ class Gold:
             return self._letter(draft)
         if kind == "label":
             labels = _by_spelling(draft.labels) or self._labels
-            if (label := labels.get(answer.rstrip(".")) or labels.get(fold(answer))) is None:
+            if (
+                label := labels.get(answer) or labels.get(answer.rstrip(".")) or labels.get(fold(answer))
+            ) is None:
                 raise _bad(
                     draft, f"is not among the labels {', '.join(labels.values())}. Add it to tasks.labels"
                 )

@@ -127,7 +127,7 @@ def _layout(names: tuple[str, ...], columns: Columns, published: str) -> Layout:
         )
     if "choices" not in fields and "distractors" not in fields:
         fields["choices"] = [(name,) for name in option_columns(free())]
-        wrong = [(name,) for name in free() if _DISTRACTOR.fullmatch(column_key(name))]
+        wrong: list[Field] = [(name,) for name in free() if _DISTRACTOR.fullmatch(column_key(name))]
         fields["distractors"] = [] if fields["choices"] else wrong
     settled = "context" in given or entry.get("columns", {}).get("context") == []
     nested = {path[0] for field in fields.values() for path in field if len(path) > 1}

@@ -15,13 +15,23 @@ _SYMBOLS = str.maketrans(
 _POWER = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
 _VULGAR = re.compile("(?<=[0-9])(?=[¼-¾⅐-⅞])")
 _ROOT = re.compile(r"(?:√ ?|(?<![\\a-z])sqrt(?=\())(?:\(([^()]{1,99})\)|(\d+(?:\.\d+)?|[a-z]))")
+_DIGIT = re.compile(r"(?![0-9])\d")
+_SPOKEN = {
+    " squared": "^2",
+    " cubed": "^3",
+    " factorial": "!",
+    " to the power of ": "^",
+    "square root of ": "\\sqrt ",
+}
+_SPEECH = re.compile(r"(?<=\d) (?:squared|cubed|factorial|to the power of )|square root of (?=\d)")
 _PI = re.compile(r"(?<![\\A-Za-z])pi\b")
 _STYLE = re.compile(
-    r"\\(?:boxed|fbox|mbox|text(?:bf|it|rm|tt)?|math(?:rm|bf|it|sf)|boldsymbol|bm|underline) ?\{([^{}]*)\}"
+    r"\\(?:boxed|fbox|mbox|text(?:bf|it|rm|tt)?|math(?:rm|bf|it|sf)|boldsymbol|bm|underline) ?"
+    r"\{((?:[^{}]|\{[^{}]*\})*)\}"
 )
 _SPACE = re.compile(r"(?<!\\)\\[ :;]|\\q?quad\b|(?<=\d)~")
 _LAYOUT = re.compile(
-    r"(?<!\\)\\[()\[\]!,]|\\(?=[$%])|\\(?:left|right|displaystyle)(?![a-z])|\^ ?\{?\\circ\}?|\\degree\b"
+    r"(?<!\\)\\[()\[\]!,]|\\(?=[$%])|\\(?:left|right|displaystyle|boxed(?= \w))(?![a-z])|\^ ?\{?\\circ\}?|\\degree\b"
 )
 _FRACTION = re.compile(r"(\d? ?)\\[cdt]?frac ?(?:\{ ?(-?\d+) ?\}|(\d)) ?(?:\{ ?(\d+) ?\}|(\d))")
 _NUMBER = re.compile(
@@ -32,10 +42,10 @@ _NUMBER = re.compile(
       | (?P<plain>[1-9]\d{0,2}(?:[,\ ]\d{3}){1,30}(?!\d)(?:\.\d{1,99})?
           |\d{1,99}(?:\.\d{1,99}|,\d\d?(?![\d,]))?|\.\d{1,99})
         (?:(?:[eE]|\ ?(?:[x*]|\\times|\\cdot)\ ?10\^[{(]?)(?P<power>[-+]?\d{1,2})[})]?)?(?!\d) )
-    (?:\ (?P<scale>thousand|million|billion|trillion)\b)?(?P<percent>\ ?(?:%|per\ ?cent\b))?""",
+    (?:\ (?P<scale>hundred|thousand|million|billion|trillion)\b)?(?P<percent>\ ?(?:%|per\ ?cent\b))?""",
     re.VERBOSE | re.ASCII,
 )
-_SCALES = {None: 1, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES = {None: 1, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 
 
 def from_unicode(text: str) -> str:
@@ -43,6 +53,7 @@ def from_unicode(text: str) -> str:
     if not text.isascii():
         text = _POWER.sub(r"^{\g<0>}", _VULGAR.sub(" ", text))
         text = unicodedata.normalize("NFKC", text).translate(_SYMBOLS)
+        text = _DIGIT.sub(lambda digit: str(int(digit[0])), text)
     if "sqrt(" in text or "√" in text:
         text = _ROOT.sub(r"\\sqrt{\1\2}", text)
     return _PI.sub(r"\\pi", text) if "pi" in text else text
@@ -58,7 +69,7 @@ def unstyled(text: str) -> str:
 
 def plain(text: str) -> str:
     """As it would be typed, so far as it can be: `3\\frac13` is `3 1/3`."""
-    text = unstyled(from_unicode(text))
+    text = _SPEECH.sub(lambda words: _SPOKEN[words[0]], unstyled(from_unicode(text)))
     return _FRACTION.sub(_slashed, text) if "frac" in text else text
 
 

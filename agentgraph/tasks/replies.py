@@ -15,7 +15,7 @@ _CUE = r"""
       (?: (?:\ (?:to|for)(?:\ \w{1,12}){1,3}?)?
           (?:\ (?:is|remains|(?:would|will|must|should)\ be)\b|[*_"'\ ]{0,4}[:=：]|\ [-–—]\ |[*]{0,2}(?=\n)) )
     | \bI(?:\ would|\ will|['’]d|['’]ll)?\ (?:choose|pick|select|go\ with)\b
-    | \\(?:boxed|fbox)\ ?(?=\{) | \#\#\#\#(?=\ ?-?\$?[\d,./]{1,30}[ \t]{0,9}$) | ^\(X\)
+    | \\(?:boxed|fbox)(?:\ ?(?=\{)|\ (?=\d)) | \#\#\#\#(?=\ ?-?\$?[\d,./]{1,30}[ \t]{0,9}$) | ^\(X\)
     | <(?:(?:final[\ _-]?)?(?:NOUN)|\|begin_of_box\|)>
     )"""
 ANSWER, PROBABILITY = (
@@ -31,13 +31,13 @@ _NOT_OWN = re.compile(
 )
 # Tried only where none of those commits: other languages, and other names for a field or a tag.
 _LESSER_CUE = re.compile(
-    r"""(?=[racjođ答正回정답故<"'о])(?:
+    r"""(?=[racjođ答正回정답故<"'о\[])(?:
       \b(?:respuesta|réponse|antwort|risposta|resposta|antwoord|odpowiedź|cevap|jawaban(?:nya)?|ответ|đáp\ án)
       (?:\ (?:correct[ae]|final[e]?|corretta|correta))?
       (?:\ (?:es|est|ist|lautet|è|é|is|to|adalah|là)\b|[*\ ]{0,3}[:—])
     | (?:答案|答え|正解|回答|정답|답)(?:应该|應該)?(?:[是为為选選は은]|[*\ ]{0,3}[:：]) | 故[选選]
     | ["'](?:result|solution|prediction|label|choice|option|output|\w{1,20}answer)["']\ ?:
-    | <(?:result|solution|prediction|label|choice|output)> )""",
+    | <(?:result|solution|prediction|label|choice|output)> | \[answer\] )""",
     re.IGNORECASE | re.VERBOSE,
 )
 _THOUGHTS = r"(?:\w{1,9}:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratch_?pad|analysis)"
@@ -51,15 +51,16 @@ _THOUGHT_MARK = re.compile(
 )
 _LEAD = re.compile(
     r"(?:[*_]{1,3}(?=[\s:]))?"  # the end of the cue's own emphasis
-    r"(?:\s|(?:[:：…]|\.{2,})(?:[*_]{1,3}(?=\s))?(?=\s+\S|[\w(])|(?<=\n)(?:>|#{1,6}) (?=[\w*$\\(])|```\w*\n"
+    r"(?:\s|(?:[:：…]|\.{2,})(?:[*_]{1,3}(?=\s))?(?=\s+\S|[\w(])|(?<=\n)(?:[->*]|#{1,6}) (?=[\w*$\\(])|```\w*\n"
     r"|\(X\)(?= \S)|(?:therefore|thus|clearly|indeed|still|actually)\b,?(?= \S))*"
 )
 _DISPLAY = re.compile(
     r"\\\[(.*?)\\\]|\$\$(.*?)\$\$|\\begin\{(?:equation|align|gather)\*?\}(.*?)\\end\{(?:eq|al|ga)", re.DOTALL
 )
-_END_TAG = re.compile(r"</[\w -]{1,20}>|<\|end_of_box\|>")
+_JOINT = re.compile(r"\}(?:[$*, ]|\\[()]){0,6}(?:,|or|and)(?:[$* ]|\\\(){0,6}$")
+_END_TAG = re.compile(r"</[\w -]{1,20}>|<\|end_of_box\|>|\[/\w{1,20}\]")
 _NEXT_QUESTION = re.compile(r"\n(?:Question|Q|Problem):")
-_TOKEN = re.compile(r"</s>|<\|\w{1,20}\|>")
+_TOKEN = re.compile(r"</(?:s|\w{0,6}answer)>|<\|\w{1,20}\|>")
 _MARKUP = re.compile(
     r"\*\*|`|</?(?:b|i|u|em|strong|code)>|(?<![\w*])[*_]+(?=[\w(])|(?<=[\w).])[*_]+(?![\w*({])"
 )
@@ -112,21 +113,44 @@ def own_turn(reply: str, cues: re.Pattern[str]) -> str:
 def claims(reply: str, cues: re.Pattern[str]) -> Iterator[Claim]:
     """What follows each cue such as "the answer is", last first, since a reply may change its mind."""
     for pattern in (cues, _LESSER_CUE):
-        for cue in reversed(list(pattern.finditer(reply))):
-            if not _NOT_OWN.search(reply, max(0, cue.start() - 40), cue.start()):
-                yield _claim(cue[0], reply[cue.end() : cue.end() + WINDOW])
+        found = list(pattern.finditer(reply))
+        if reply.startswith(("{", "```")):  # a JSON field outranks the words of the reasoning beside it
+            found.sort(key=_names_field)
+        while found:
+            cue = found.pop()
+            if _NOT_OWN.search(reply, max(0, cue.start() - 40), cue.start()):
+                continue
+            claim = _claim(cue)
+            # Boxes that are joined by "or" or "and" are one claim: a hedge, or a list of solutions.
+            while found and len(claim.text) < WINDOW and (joint := _joint(reply, found[-1], cue)):
+                cue = found.pop()
+                earlier = _claim(cue).text
+                claim = claim if earlier == claim.text else Claim(f"{earlier}{joint}{claim.text}", True)
+            yield claim
 
 
-def _claim(cue: str, after: str) -> Claim:
-    if cue[0] == "\\":
+def _names_field(cue: re.Match[str]) -> bool:
+    return cue[0].rstrip(": ").endswith(('"', "'"))
+
+
+def _joint(reply: str, earlier: re.Match[str], later: re.Match[str]) -> str:
+    boxes = earlier[0][0] == later[0][0] == "\\" and 0 < later.start() - earlier.end() < WINDOW
+    joint = _JOINT.search(reply, earlier.end(), later.start()) if boxes else None
+    return "" if not joint else " or " if "or" in joint[0] else ", "
+
+
+def _claim(cue: re.Match[str]) -> Claim:
+    opening, after = cue[0][0], cue.string[cue.end() : cue.end() + WINDOW]
+    if opening == "\\" and after.startswith("{"):
         return Claim(" ".join(notation.braced(after).split()), True)
-    if cue[0] == "<":
+    if opening in "<[":
         inside = _END_TAG.split(after, maxsplit=1)[0].strip()
         return Claim(first_line(inside), True)
-    if cue.rstrip(": ").endswith(('"', "'")):
+    if _names_field(cue):
         if field := _FIELD.match(after := after.lstrip()):
             hedged = after.startswith("[") and "]" not in field[0]
-            return Claim("unclear" if hedged else _unescaped(field[field.lastindex or 0]), True)
+            text = "" if hedged else _unescaped(field[field.lastindex or 0]).strip()
+            return Claim(text.removeprefix("The answer is "), not text.startswith("The answer is "))
         if after.startswith("null"):
             return Claim("", True)
     return Claim(first_line(after))

@@ -12,7 +12,9 @@ from agentgraph.tasks.task import Task
 NUMERAL = re.compile(r"-?[0-9]{1,999}(?:/[1-9][0-9]{0,999}|(?:\.[0-9]{1,999})?(?:e[-+][0-9]{1,3})?)")
 
 _INTEGER = re.compile(r"\$?([1-9][0-9]{0,29})\.?")
+_FACTORIAL = re.compile(r"\$?\d{1,9}!\$?\.?")
 _HEDGE = re.compile(rf"\$?(?: \w{{1,12}})?,? \(?(?:{OR}|to) \$?|-")
+_LISTED = re.compile(r", -?[\d./]+\$?\.?")
 _SETTING = r" (?:when|where|if|since|because|given|(?:at|for|with)(?= \$?[a-z]\w{0,9} ?=))\b"
 _CONDITION = re.compile(_SETTING)
 _ASIDE = re.compile(rf"{_SETTING}|[,;] |\((?=[^()]{{0,99}}=)|≈|\\approx| (?:as|which)\b")
@@ -20,12 +22,12 @@ _ARITHMETIC = re.compile(r"\d[^=,]{0,20}[-+*/x] ?\$?\d[^=]{0,40}=")
 _APPROXIMATELY = re.compile(r"≈|\\approx")
 _FUNCTION = r"\\(?!approx)[a-zA-Z]+|(?<![a-z])(?:log|ln|sin|cos|tan|exp)(?![a-z])"
 _FORMULA = re.compile(
-    rf"(?:{_FUNCTION}|[-+*/^_{{}}()\[\]\d ]|[.,](?= ?-?\d)|(?<![A-Za-z'])[a-z](?![A-Za-z']))+"
+    rf"(?:{_FUNCTION}|[-+*/^_<>{{}}()\[\]\d ]|[.,](?= ?-?\d|\\)|(?<![A-Za-z'])[a-z](?![A-Za-z']))+"
 )
-_OPERATOR_BEFORE = re.compile(rf"{_FUNCTION}|\^|[a-z] ?[-+*/] ?$")
+_OPERATOR_BEFORE = re.compile(rf"{_FUNCTION}|\^|[a-z] ?[-+*/<>] ?$")
 _OPERATOR_AFTER = re.compile(
     rf" ?(?:{_FUNCTION}|[-+*/^_x] ?[-({{]*(?:\$?\d|{_FUNCTION})|[-+*^] ?\{{?[b-z]\b)"
-    r"|[inxyz]\b|\(-?\d|, ?-?\d+ ?[)\]]"
+    r"|[einxyz]\b|\.\\|\(-?\d|, ?-?\d+ ?[)\]]"
 )
 
 
@@ -64,6 +66,8 @@ class Number(Kind):
         if integer := _INTEGER.fullmatch(claim.text):
             return {integer[1]}
         line = replies.plain(claim.text)
+        if _FACTORIAL.fullmatch(line) and (claim.whole or not claim.text.endswith("!")):  # else a cheer
+            return {line.strip("$.")}
         sentence = replies.first_sentence(line)
         if not (found := notation.numbers(sentence)):
             return {sentence.strip("$. ")} if sentence.lstrip("$-").startswith(("\\sqrt", "\\pi")) else set()
@@ -74,7 +78,8 @@ class Number(Kind):
         if found[0].start():  # in a sentence, a sum of money is the answer and the rest is its setting
             found = [number for number in found if number["currency"]] or found
         first, *others = found
-        if others and _HEDGE.fullmatch(first.string, first.end(), others[0].start()):
+        listed = _LISTED.fullmatch(first.string, first.end())
+        if others and (listed or _HEDGE.fullmatch(first.string, first.end(), others[0].start())):
             value, other = notation.value_of(first), notation.value_of(others[0])
             if not (others[0]["percent"] and value is not None and value * 100 == other):  # "0.08, or 8%"
                 return self._value(first) | self._value(others[0])

@@ -149,7 +149,7 @@ def _fields(answer: str) -> dict[tuple[str, ...], str]:
 
 
 def _merged(objects: Sequence[Object | None], elect: Elect) -> Object:
-    merged = {}
+    merged: Object = {}
     for name in dict.fromkeys(name for voter in objects for name in voter or ()):
         values = [(voter or {}).get(name) for voter in objects]
         ballots = [None if voter is None else _ballot(voter, name) for voter in objects]

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from fractions import Fraction
 from functools import lru_cache
 
 from agentgraph.errors import InputError
@@ -31,7 +32,8 @@ _WRAPPED = re.compile(
 )
 _CODE = re.compile(r"`([^`]+)`[.。]?")
 _DELIMITED = re.compile(r"(\*\*[^*]+\*\*|`[^`]+`|\$(?:\\.|[^$\\])+\$|\\\(.+?\\\)|\"[^\"]+\")(?:[.,;] \w| \()")
-_UNIT = re.compile(r"[$]?(?: [^\W\d]{2,20}){1,2}(?:\^\{?[23]\}?)?|[$]?")
+_UNIT = re.compile(r"[$]?(?: (?!hal[fv]|thirds|quarters|\w+ths)[^\W\d]{2,20}){1,2}(?:\^\{?[23]\}?)?|[$]?")
+_GAP = re.compile(r" (?:(?<=[^\w\s] )|(?=[^\w\s])|(?<=\d )(?=[^\W\d]))")  # beside a sign, or before a unit
 _PADDED = re.compile(r"0\d")
 _NUMBER = Number()
 
@@ -73,7 +75,7 @@ class Text(Kind):
         if gold == answer or self.key(task, gold) == self.key(task, answer):
             return True
         if NUMERAL.fullmatch(_key(gold)) and NUMERAL.fullmatch(_key(answer)):
-            return False
+            return _rounds_to(_key(gold), _key(answer))
         first, second = _operand(gold), _operand(answer)
         formulas = first and second and (algebra.is_formula(first) or algebra.is_formula(second))
         return bool(formulas) and algebra.equal(first, second)
@@ -91,7 +93,7 @@ class Text(Kind):
                 text = unwrapped(text[:-2])
         elif text.startswith(("\\", "$")):
             text = unwrapped(text)
-        return {text} if text else set()
+        return {text or claim.text} - {""}
 
     def _bare(self, task: Task, reply: str) -> set[str]:
         short = "\n" not in reply and len(reply.split()) <= self.MAX_WORDS and not reply.endswith("?")
@@ -164,7 +166,7 @@ def _key(answer: str) -> str:
     ):
         value = notation.value_of(found[0])
         return text if value is None else spell(value)
-    return normal(text) + "!" * bool(re.search(r"\d!$", text))
+    return _GAP.sub("", normal(text)) + "!" * bool(re.search(r"\d!$", text))
 
 
 @lru_cache(maxsize=2**14)
@@ -173,7 +175,13 @@ def _operand(answer: str) -> str:
     key, text = _key(answer), unwrapped(answer[: replies.WINDOW])
     if NUMERAL.fullmatch(key):
         return "" if _PADDED.match(key) else key
-    return text if algebra.is_formula(text) or re.fullmatch(r"-?[a-zA-Z]{1,2}", text) else ""
+    return text if algebra.is_operand(text) else ""
+
+
+def _rounds_to(fraction: str, decimal: str) -> bool:
+    """To six places or more, as math-verify has it."""
+    places = len(decimal.partition(".")[2])
+    return "/" in fraction and places >= 6 and round(Fraction(fraction), places) == Fraction(decimal)
 
 
 def _quantity(answer: str) -> str | None:
