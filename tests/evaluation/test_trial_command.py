@@ -82,10 +82,10 @@ def test_an_unknown_cost_passes_no_gate(trial):
     assert (status, "unknown" in err) == (1, True)
 
 
-def test_out_holds_the_whole_result_and_its_store_lies_beside_it(trial, tmp_path):
+def test_out_holds_the_whole_result_and_a_finished_trial_is_not_reused(trial, tmp_path):
     assert trial("--out found.json")[0] == trial("--out found.json")[0] == 0
     assert Trial.model_validate_json((tmp_path / "found.json").read_text()).traces
-    assert trial.server.calls == 60
+    assert trial.server.calls == 120
 
 
 def test_a_users_own_attack_file_and_the_configs_threat(trial, tmp_path):

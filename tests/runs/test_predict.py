@@ -24,7 +24,7 @@ def test_answers_keep_their_order_whatever_order_replies_come_in(project, endpoi
     ]
     assert summary["answered"] == summary["spent"]["paid"] == server.calls == 200
     project("predict", "team.yaml", "new.jsonl", "--out", "answers.jsonl")
-    assert server.calls == 200
+    assert server.calls == 400  # finished work leaves no replies to pass off as new
 
 
 def test_failed_tasks_are_reported_apart_from_abstentions(project, endpoint):

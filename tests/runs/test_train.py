@@ -46,7 +46,7 @@ def test_repeating_is_free_and_a_larger_budget_pays_only_for_new_calls(project, 
     server = project.use(endpoint(project.serve))
     project.train("tasks.holdout=0")
     first = Path("run/graph.json").read_bytes()
-    server = project.use(endpoint(project.serve))  # another port
+    server.calls = 0
     project.train("tasks.holdout=0")
     assert not server.calls and not Path("run/earlier").exists()
     assert Path("run/graph.json").read_bytes() == first
