@@ -27,6 +27,7 @@ class Endpoint:
 
     def __init__(self, url: str, credentials: Mapping[str, str], timeout: float) -> None:
         self._headers, self._timeout = httpx2.Headers({**HEADERS, **credentials}), timeout
+        self._url = f"{url}/chat/completions"  # whole, which spares the client joining it for each call
         self._reached = False
         parts = urlsplit(url)
         direct = parts.hostname in LOOPBACK or proxy_bypass(parts.netloc)
@@ -58,7 +59,7 @@ class Endpoint:
         """The response, whatever its status. The client's own parsing would accept any JSON as a reply."""
         try:
             async with asyncio.timeout(self._timeout):
-                return await self._client.post("/chat/completions", content=body, cast_to=httpx2.Response)
+                return await self._client.post(self._url, content=body, cast_to=httpx2.Response)
         except openai.APIStatusError as error:
             return error.response
         except TimeoutError:
