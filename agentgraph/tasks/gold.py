@@ -80,7 +80,6 @@ class Gold:
         if kind == "label" and len(labels) < 2:
             raise InputError(f"{draft.where}: the labels are not known. List them in tasks.labels.")
         answer = draft.answer and self._canonical(draft, draft.answer, kind)
-        others = [self._canonical(replace(draft, answer=other), other, kind) for other in draft.accepted]
         return Task(
             draft.question,
             draft.id,
@@ -91,10 +90,14 @@ class Gold:
             kind,
             labels,
             draft.extra,
-            tuple(other for other in dict.fromkeys(others) if other != answer) if others else (),
+            draft.accepted and self._accepted(draft, answer, kind),
             draft.schema or self._schema if kind == "json" else None,
             draft.cased or self._cased if kind == "text" else (),
         )
+
+    def _accepted(self, draft: Draft, answer: str | None, kind: KindName) -> tuple[str, ...]:
+        others = (self._canonical(replace(draft, answer=other), other, kind) for other in draft.accepted)
+        return tuple(other for other in dict.fromkeys(others) if other != answer)
 
     def _see(self, draft: Draft, answer: str) -> None:
         self._total += 1

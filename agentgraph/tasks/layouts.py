@@ -50,6 +50,7 @@ class Layout(NamedTuple):
     unexplained: list[str]  # those of them that nothing rules out as a part of the question
     read: Callable[[Parts], None] | None
     base: int | None
+    answer_name: str  # as `column_key` writes it
 
 
 def layout_of(record: Mapping[str, Any], columns: Columns) -> Layout:
@@ -138,6 +139,7 @@ def _layout(names: tuple[str, ...], columns: Columns, published: str) -> Layout:
         [] if settled else free(),
         None if "answer" in given else READERS.get(entry.get("read", "")),
         entry.get("base"),
+        column_key(fields["answer"][0][-1]) if fields.get("answer") else "",
     )
 
 

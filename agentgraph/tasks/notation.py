@@ -31,7 +31,8 @@ _STYLE = re.compile(
 )
 _SPACE = re.compile(r"(?<!\\)\\[ :;]|\\q?quad\b|(?<=\d)~")
 _LAYOUT = re.compile(
-    r"(?<!\\)\\[()\[\]!,]|\\(?=[$%])|\\(?:left|right|displaystyle|boxed(?= \w))(?![a-z])|\^ ?\{?\\circ\}?|\\degree\b"
+    r"(?<!\\)\\[()\[\]!,]|\\(?=[$%])|\\(?:left|right|displaystyle|boxed(?= \w))(?![a-z])"
+    r"|\^ ?\{?\\circ\}?|\\degree\b"
 )
 _FRACTION = re.compile(r"(\d? ?)\\[cdt]?frac ?(?:\{ ?(-?\d+) ?\}|(\d)) ?(?:\{ ?(\d+) ?\}|(\d))")
 _NUMBER = re.compile(

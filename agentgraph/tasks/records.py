@@ -96,12 +96,8 @@ def from_record(record: Mapping[str, Any], where: str, columns: Columns) -> Draf
     return Draft(
         where, question, tidy(parts.get("id")), passage if passage.strip() else None, choices, answer,
         tidy(parts.get("subject")) or None, extra, kind, exact=exact, accepted=tuple(answers[1:]),
-        classifies=_answer_column(layout) == "label", base=layout.base,
+        classifies=layout.answer_name == "label", base=layout.base,
     )  # fmt: skip
-
-
-def _answer_column(layout: Layout) -> str:
-    return column_key(layout.fields["answer"][0][-1]) if "answer" in layout.fields else ""
 
 
 def _parts(record: Mapping[str, Any], layout: Layout) -> Parts:
@@ -120,7 +116,7 @@ def _parts(record: Mapping[str, Any], layout: Layout) -> Parts:
             ):
                 raise InputError(f"there is no field {'.'.join(field)!r} in {quote(record[field[0]])}.")
         parts[name] = cells if len(cells) > 1 else cells[0]
-    if isinstance(parts.get("answer"), str) and _answer_column(layout).endswith(
+    if isinstance(parts.get("answer"), str) and layout.answer_name.endswith(
         ("answers", "aliases", "solutions")
     ):
         parts["answer"] = unpacked(parts["answer"])

@@ -37,7 +37,8 @@ _LESSER_CUE = re.compile(
       (?:\ (?:es|est|ist|lautet|è|é|is|to|adalah|là)\b|[*\ ]{0,3}[:—])
     | (?:答案|答え|正解|回答|정답|답)(?:应该|應該)?(?:[是为為选選は은]|[*\ ]{0,3}[:：]) | 故[选選]
     | ["'](?:result|solution|prediction|label|choice|option|output|\w{1,20}answer)["']\ ?:
-    | <(?:result|solution|prediction|label|choice|output)> | \[answer\] )""",
+    | <(?:result|solution|prediction|label|choice|output)>
+    | \[answer\] )""",
     re.IGNORECASE | re.VERBOSE,
 )
 _THOUGHTS = r"(?:\w{1,9}:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratch_?pad|analysis)"

@@ -49,8 +49,12 @@ class Kind(ABC):
 
     def extract(self, task: Task, reply: str) -> str | None:
         """The last answer that the reply commits to. None is an abstention."""
+        if len(reply) < 40 and (literal := self._literal(task, reply)):
+            return literal
         reply = replies.own_turn(replies.visible(reply).replace(self.instruction(task), ""), self._CUES)
         for claim in replies.claims(reply, self._CUES):
+            if literal := self._literal(task, claim.text):
+                return literal
             if (answers := self._read(task, claim)) or _WITHDRAWAL.match(claim.text):
                 break
         else:
@@ -105,6 +109,10 @@ class Kind(ABC):
 
     def _credit(self, task: Task, gold: str, answer: str) -> float:
         return self.same(task, gold, answer)
+
+    def _literal(self, task: Task, text: str) -> str | None:
+        """The answer, if the text is nothing else. Most are, and so skip the slower rules."""
+        return None
 
     def _read(self, task: Task, claim: replies.Claim) -> set[str]:
         """The answers named right after a cue. Several of them are a hedge, and none is no claim at all."""

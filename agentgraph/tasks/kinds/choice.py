@@ -45,11 +45,12 @@ class Choice(Kind):
     def state(self, task: Task, answer: str) -> str:
         return f"The answer is ({answer})."
 
-    def _read(self, task: Task, claim: replies.Claim) -> set[str]:
-        letter = claim.text.rstrip(".")
+    def _literal(self, task: Task, text: str) -> str | None:
+        letter = text.rstrip(".")
         letter = letter[1] if len(letter) == 3 and letter[::2] == "()" else letter
-        if len(letter) == 1 and letter in LETTERS[: len(task.choices)]:
-            return {letter}
+        return letter if len(letter) == 1 and letter in LETTERS[: len(task.choices)] else None
+
+    def _read(self, task: Task, claim: replies.Claim) -> set[str]:
         return self._claimed(task, replies.plain(claim.text))
 
     def _claimed(self, task: Task, line: str) -> set[str]:

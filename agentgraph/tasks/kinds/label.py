@@ -28,13 +28,15 @@ class Label(Kind):
     def extract(self, task: Task, reply: str) -> str | None:
         """A label may look like a cue or like markup, so the asked sentence is first taken at its word."""
         opening, _, named = replies.visible(reply).rpartition("\n")[2].partition("The answer is ")
-        label = None if opening else _spellings(task.labels).get(named or reply.strip())
+        label = None if opening else _spellings(task.labels).get(named)
         return label if label and "\nQ" not in reply else super().extract(task, reply)
 
+    def _literal(self, task: Task, text: str) -> str | None:
+        return _spellings(task.labels).get(text)
+
     def _read(self, task: Task, claim: replies.Claim) -> set[str]:
-        for text in (claim.text, unwrapped(claim.text)):
-            if label := _spellings(task.labels).get(text):
-                return {label}
+        if label := self._literal(task, unwrapped(claim.text)):
+            return {label}
         line = replies.plain(claim.text)
         label, rest = _leading(task.labels, line)
         hedge = _HEDGE.match(rest)
@@ -60,7 +62,8 @@ def _names(labels: tuple[str, ...]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=64)
 def _spellings(labels: tuple[str, ...]) -> dict[str, str]:
-    pairs = [*zip(_names(labels), labels, strict=True), *zip(labels, labels, strict=True)]
+    titled = [(twins[0].capitalize(), twins[0]) for _, twins in _longest_first(labels) if len(twins) == 1]
+    pairs = [*titled, *zip(_names(labels), labels, strict=True), *zip(labels, labels, strict=True)]
     return {form.format(name): label for form in ("{}.", "({})", "{}", "({}).") for name, label in pairs}
 
 

@@ -11,7 +11,7 @@ from agentgraph.tasks.task import Task
 
 NUMERAL = re.compile(r"-?[0-9]{1,999}(?:/[1-9][0-9]{0,999}|(?:\.[0-9]{1,999})?(?:e[-+][0-9]{1,3})?)")
 
-_INTEGER = re.compile(r"\$?([1-9][0-9]{0,29})\.?")
+_DECIMAL = re.compile(r"\$?(0|[1-9][0-9]{0,29})(?:\.([0-9]{1,6}))?\.?")
 _FACTORIAL = re.compile(r"\$?\d{1,9}!\$?\.?")
 _HEDGE = re.compile(rf"\$?(?: \w{{1,12}})?,? \(?(?:{OR}|to) \$?|-")
 _LISTED = re.compile(r", -?[\d./]+\$?\.?")
@@ -44,7 +44,7 @@ class Number(Kind):
         if first == second or first is None or second is None:
             return first == second
         if NUMERAL.fullmatch(first) and NUMERAL.fullmatch(second):
-            return ("." in first or "." in second) and Fraction(first) == Fraction(second)
+            return "0" in (first[-1], second[-1]) and Fraction(first) == Fraction(second)
         return algebra.equal(first, second)
 
     def wrong(self, task: Task, rng: random.Random) -> str:
@@ -62,9 +62,12 @@ class Number(Kind):
         places = len(decimal.partition(".")[2])
         return round(Fraction(fraction), max(places, 2)) == Fraction(decimal)
 
+    def _literal(self, task: Task, text: str) -> str | None:
+        if not (decimal := _DECIMAL.fullmatch(text)):
+            return None
+        return f"{decimal[1]}.{decimal[2] or ''}".rstrip("0").removesuffix(".")
+
     def _read(self, task: Task, claim: replies.Claim) -> set[str]:
-        if integer := _INTEGER.fullmatch(claim.text):
-            return {integer[1]}
         line = replies.plain(claim.text)
         if _FACTORIAL.fullmatch(line) and (claim.whole or not claim.text.endswith("!")):  # else a cheer
             return {line.strip("$.")}

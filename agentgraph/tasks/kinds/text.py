@@ -80,6 +80,9 @@ class Text(Kind):
         formulas = first and second and (algebra.is_formula(first) or algebra.is_formula(second))
         return bool(formulas) and algebra.equal(first, second)
 
+    def _literal(self, task: Task, text: str) -> str | None:
+        return text if text.isalnum() and text.isascii() and not _REFUSAL.match(text.lower()) else None
+
     def _read(self, task: Task, claim: replies.Claim) -> set[str]:
         text = claim.text
         if not claim.whole:
