@@ -90,7 +90,15 @@ def _member(entry: Member, config: Config) -> Node:
             raise InputError("The roles on a menu need different names, and must all answer or all not.")
         offered = {MODEL: models, ROLE: tuple(role.name for role in roles)}
         menus = tuple(Menu(entry.name, name, options) for name, options in offered.items() if options[1:])
-        return Agent(entry.name, roles[0], models[0], menus=menus, roles=roles, when=_condition(entry))
+        return Agent(
+            entry.name,
+            roles[0],
+            models[0],
+            menus=menus,
+            roles=roles,
+            when=_condition(entry),
+            structured=_structured(config),
+        )
     if isinstance(entry, FunctionEntry):
         menus = (
             *(Menu(entry.name, SEAT + seat, listed(menu)) for seat, menu in entry.seats.items()),
@@ -99,6 +107,10 @@ def _member(entry: Member, config: Config) -> Node:
         role = Role(name="function", prompt="", answers=entry.answers)
         return Agent(entry.name, role, _seat(entry), menus=menus, when=_condition(entry))
     return _rule(entry.name, entry, config)
+
+
+def _structured(config: Config) -> frozenset[str]:
+    return frozenset(name for name, model in config.models.items() if model.structured_output)
 
 
 def _condition(entry: AgentEntry | FunctionEntry) -> Condition | None:
@@ -110,7 +122,7 @@ def _rule(name: str, rule: Rule, config: Config) -> Node:
         case "vote", _:
             return Plurality(name, config.seed)
         case "judge", judge:
-            return Agent(name, load_role(judge.role), judge.model)
+            return Agent(name, load_role(judge.role), judge.model, structured=_structured(config))
         case "agent", delegate:
             return Delegate(delegate.name)
         case _, None:

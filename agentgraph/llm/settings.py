@@ -16,7 +16,9 @@ OPENAI = "https://api.openai.com/v1"
 SHARED = {"provider", "name", "price", "max_concurrency"}
 GENERATION = {"max_tokens", "temperature", "context_tokens"}
 READS = {
-    "openai": SHARED | GENERATION | {"base_url", "api_key_env", "timeout", "params", "same_model"},
+    "openai": SHARED
+    | GENERATION
+    | {"base_url", "api_key_env", "timeout", "params", "same_model", "structured_output"},
     "local": SHARED | GENERATION | {"device", "dtype", "score_options", "ray"},
     "replay": SHARED | {"table", "yielding"},
 }
@@ -73,6 +75,7 @@ class ModelSettings(_Section):
     api_key_env: str | None = None
     timeout: float = Field(600, gt=0)
     params: dict[str, JsonValue] = {}
+    structured_output: bool = False  # the endpoint can hold a reply to a JSON Schema
     same_model: bool = False  # stored replies count, whichever endpoint or version of its file gave them
 
     device: str | None = None

@@ -52,8 +52,8 @@ _THOUGHT_MARK = re.compile(
 )
 _LEAD = re.compile(
     r"(?:[*_]{1,3}(?=[\s:]))?"  # the end of the cue's own emphasis
-    r"(?:\s|(?:[:：…]|\.{2,})(?:[*_]{1,3}(?=\s))?(?=\s+\S|[\w(])|(?<=\n)(?:[->*]|#{1,6}) (?=[\w*$\\(])|```\w*\n"
-    r"|\(X\)(?= \S)|(?:therefore|thus|clearly|indeed|still|actually)\b,?(?= \S))*"
+    r"(?:\s|(?:[:：…]|\.{2,})(?:[*_]{1,3}(?=\s))?(?=\s+\S|[\w(])|(?<=\n)(?:[->*]|#{1,6}) (?=[\w*$\\(])"
+    r"|```\w*\n|\(X\)(?= \S)|(?:therefore|thus|clearly|indeed|still|actually)\b,?(?= \S))*"
 )
 _DISPLAY = re.compile(
     r"\\\[(.*?)\\\]|\$\$(.*?)\$\$|\\begin\{(?:equation|align|gather)\*?\}(.*?)\\end\{(?:eq|al|ga)", re.DOTALL

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from agentgraph.graph.program import MODEL, ROLE, Condition, Menu, Program
+from agentgraph.llm.body import to_body
 from agentgraph.llm.request import CHARACTERS_PER_TOKEN, Inbox, Message, Reply, Request
 from agentgraph.llm.steps import Steps
 from agentgraph.tasks.kinds import kind_of
 from agentgraph.tasks.task import Task
 from agentgraph.team.node import Turn
-from agentgraph.team.prompts import user_message
+from agentgraph.team.prompts import response_format, user_message
 from agentgraph.team.roles import Role
 
 
@@ -25,6 +26,7 @@ class Agent:
     roles: tuple[Role, ...] = ()  # those that its menu names
     choices: tuple[tuple[str, str], ...] = ()  # an app's seats and switches, as they are set
     when: Condition | None = None  # the user's own condition for calling it
+    structured: frozenset[str] = frozenset()  # the models that can hold a reply to a JSON Schema
 
     @property
     def answers(self) -> bool:
@@ -39,10 +41,16 @@ class Agent:
 
     def request(self, task: Task, inbox: Inbox, repeat: int = 0) -> Request:
         role = self.role
-        user = role.render(task, inbox) if role.render else user_message(task, inbox, role.answers)
+        # A role that writes its own prompt may ask for any format.
+        bound = self.model in self.structured and role.answers and not role.render
+        schema = kind_of(task).schema(task) if bound else None
+        user = role.render(task, inbox) if role.render else user_message(task, inbox, role.answers, schema)
         chat = (("system", role.prompt), ("user", user)) if role.prompt else (("user", user),)
         options = kind_of(task).options(task) if role.answers else ()
-        return Request(self.model, chat, options, (self.twin, repeat), self.choices, task=task, inbox=inbox)
+        body = to_body(response_format(task, schema)) if schema else ""
+        return Request(
+            self.model, chat, options, (self.twin, repeat), self.choices, body, task=task, inbox=inbox
+        )
 
     def say(self, task: Task, text: str) -> Message:
         answer = kind_of(task).extract(task, text) if self.answers and text else None

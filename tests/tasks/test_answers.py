@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import agentgraph
 from agentgraph.errors import InputError
 from agentgraph.llm.request import Message
 from agentgraph.tasks import algebra
@@ -209,6 +210,20 @@ def test_a_schema_binds_replies_and_gold():
     ]:
         with pytest.raises(InputError, match=message):
             task_for(gold, answer_schema=faulty)
+
+
+@pytest.mark.parametrize("offered", [True, False])
+def test_structured_output_is_asked_of_endpoints_that_offer_it(endpoint, offered):
+    server = endpoint(lambda body: '{"reasoning": "Some say the answer is (A).", "answer": "B"}')
+    team = {"models": {"m": server.entry(structured_output=offered)}, "team": [{"name": "a", "model": "m"}]}
+    assert agentgraph.ask(team, "Which is hot? (A) Mars (B) Venus").answer == "B"
+    (request,) = server.requests
+    assert ("response_format" in request) == ("JSON" in request["messages"][-1]["content"]) == offered
+    if offered:
+        assert request["response_format"]["json_schema"]["schema"]["properties"]["answer"]["enum"] == [
+            "A",
+            "B",
+        ]
 
 
 PIECES = [

@@ -3,6 +3,7 @@
 import random
 import re
 from fractions import Fraction
+from typing import Any
 
 from agentgraph.tasks import algebra, notation, replies
 from agentgraph.tasks.kinds.base import DENIAL, OR, Kind, gold_of
@@ -44,6 +45,7 @@ class Number(Kind):
         if first == second or first is None or second is None:
             return first == second
         if NUMERAL.fullmatch(first) and NUMERAL.fullmatch(second):
+            # Extraction spells each value one way, so only a plug-in's 2.50 can equal another numeral.
             return "0" in (first[-1], second[-1]) and Fraction(first) == Fraction(second)
         return algebra.equal(first, second)
 
@@ -118,6 +120,11 @@ class Probability(Number):
 
     def instruction(self, task: Task) -> str:
         return 'End with "The probability is X", where X is a number from 0 to 1.'
+
+    def schema(self, task: Task) -> dict[str, Any] | None:
+        schema = super().schema(task) or {}
+        schema["properties"]["answer"]["description"] = "A probability from 0 to 1"
+        return schema
 
     def extract(self, task: Task, reply: str) -> str | None:
         answer = super().extract(task, reply)
