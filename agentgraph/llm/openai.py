@@ -39,7 +39,7 @@ class OpenAIModel(Model):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy for another process leaves the key and the connections behind."""
-        return OpenAIModel, (self.settings,)
+        return OpenAIModel, (self.settings,), {"origin": self.origin, "price": self.price}
 
     def identity(self, request: Request) -> str:
         return self._identity

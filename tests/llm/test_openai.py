@@ -103,6 +103,8 @@ def test_stored_replies_are_one_endpoints_unless_it_is_called_the_same_model(end
     store, first, second = Store(), endpoint(echo), endpoint(lambda _: "other")
     said = [drive(model(server), [ask("a")], store)[0] for server in (first, second, first)]
     assert (said, first.calls) == ([["a!"], ["other"], ["a!"]], 1)
+    copies = [pickle.loads(pickle.dumps(model(server))) for server in (first, second)]  # as a sweep makes
+    assert [drive(copy, [ask("a")], store)[0] for copy in copies] == said[:2]
 
 
 def test_a_key_is_needed_only_for_calls_that_are_not_stored(endpoint):
