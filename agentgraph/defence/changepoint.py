@@ -34,7 +34,7 @@ class Priors:
     shifting: float = 2e-3
     shifted_at_start: float = 0.2
     turning: float = 1e-4
-    turned_at_start: float = 5e-3  # much can happen between training and use
+    turned_at_start: float = 0.02  # much can happen between training and use
     recovering: float = 2e-3
     fewest: int = 15  # observations before a check can be said to have changed
 

@@ -6,6 +6,7 @@ proportion to their numbers. A CUSUM adds up the excess that falls among the rec
 
 import re
 from collections.abc import Iterable, Sequence
+from math import sqrt
 from typing import Any
 from zlib import crc32
 
@@ -15,18 +16,17 @@ from agentgraph.tasks.task import Task
 
 BUCKETS = 4096
 LONGEST = 2000  # characters of a question that are read
-SUBJECT = 4  # words that a task's subject counts for
 EARLIER, RECENT, NEIGHBOURS = 60, 20, 5
-ALLOWANCE, THRESHOLD = 0.08, 2.5
-WORD = re.compile(r"[a-zà-ӿ]+|\w")  # in scripts without spaces, each character is a word
+FULL = RECENT / (EARLIER + RECENT)
+ALLOWANCE, THRESHOLD = 0.42, 13  # in standard deviations of one task's surplus
+WORD = re.compile(r"[a-zà-ӿ]+|0+|\w")  # in scripts without spaces, each character is a word
 
 Words = Sequence[int]
 
 
 def words_of(task: Task) -> list[int]:
     """Hashed, so that a saved state holds no question."""
-    words = WORD.findall(task.question[:LONGEST].lower())
-    words += [f"{copy} {task.subject}" for copy in range(SUBJECT) if task.subject]
+    words = WORD.findall(re.sub(r"\d", "0", task.question[:LONGEST].lower()))  # tasks may be numbered in order
     return sorted({crc32(word.encode(errors="replace")) % BUCKETS for word in words})
 
 
@@ -66,7 +66,8 @@ class Drift:
         rarity = np.log(len(tasks) / np.maximum(shared.sum(1), 1))
         closeness = rarity**2 @ shared / np.sqrt([len(task) or 1 for task in tasks])
         nearest = closeness >= np.sort(closeness)[-NEIGHBOURS]  # with ties, which favour neither side
-        return float(nearest[len(self.earlier) :].sum() / nearest.sum() - len(self.recent) / len(tasks))
+        found, due = nearest[len(self.earlier) :].sum() / nearest.sum(), len(self.recent) / len(tasks)
+        return float(found - due) / sqrt(max(due, FULL) * (1 - max(due, FULL)) / NEIGHBOURS)
 
     def _remember(self, words: Words) -> None:
         if len(self.recent) == RECENT:
