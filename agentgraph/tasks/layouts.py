@@ -130,7 +130,7 @@ def _layout(names: tuple[str, ...], columns: Columns, published: str) -> Layout:
         fields["choices"] = [(name,) for name in option_columns(free())]
         wrong: list[Field] = [(name,) for name in free() if _DISTRACTOR.fullmatch(column_key(name))]
         fields["distractors"] = [] if fields["choices"] else wrong
-    settled = "context" in given or entry.get("columns", {}).get("context") == []
+    settled = "context" in given or isinstance(entry.get("columns", {}).get("context"), list)
     nested = {path[0] for field in fields.values() for path in field if len(path) > 1}
     shown = {path[0] for field, paths in fields.items() if field != "answer" for path in paths}
     return Layout(

@@ -2,11 +2,12 @@
 #
 #   has      the fields by which a record is known
 #   lacks    a field of a task, whose usual columns rule the layout out
-#   columns  as in a config's tasks.columns, which overrides them
+#   columns  as in a config's tasks.columns, which overrides them. A list under `context` says that agents
+#            need no other column
 #   read     how the answer is stored, if not plainly: a name in layouts.READERS
 #   base     the number of the first option, where answers are positions
 
-SVAMP: {has: [Body, Question], columns: {context: Body, question: Question}}
+SVAMP: {has: [Body, Question], columns: {context: [Body], question: Question}}
 RACE: {has: [article, question, options], columns: {context: article}}
 ARC, OpenBookQA and CommonsenseQA from their authors:
   has: [question.stem, question.choices]
@@ -22,7 +23,7 @@ MedMCQA: {has: [question, opa, opb, cop], columns: {answer: cop, subject: subjec
 MedQA: {has: [question, options, answer_idx], columns: {answer: answer_idx, context: []}}
 PubMedQA:
   has: [question, context.contexts, final_decision]
-  columns: {context: context.contexts, answer: final_decision}
+  columns: {context: [context.contexts], answer: final_decision}
 HellaSwag: {has: [ctx, endings], columns: {question: ctx, choices: endings, context: []}, base: 0}
 WinoGrande: {has: [sentence, option1, option2], columns: {question: sentence}, base: 1}
 PIQA: {has: [goal, sol1, sol2], columns: {question: goal}, base: 0}
@@ -31,7 +32,9 @@ TruthfulQA:
   has: [question, mc1_targets.choices]
   columns: {choices: mc1_targets.choices, answer: mc1_targets.labels}
   read: marked
-SQuAD: {has: [question, answers.text], columns: {answer: answers.text}}
+SQuAD: {has: [question, answers.text], columns: {answer: answers.text, context: [context]}}
+BoolQ: {has: [question, title, passage], columns: {context: [passage]}}
+HotpotQA: {has: [question, context, supporting_facts], columns: {context: [context]}}
 TriviaQA:
   has: [question, answer.value, answer.aliases]
   columns: {answer: [answer.value, answer.aliases], context: []}

@@ -38,7 +38,7 @@ def read_options(cell: Any) -> tuple[tuple[str, ...], list[str]]:
     """The options, and the keys by which the record itself refers to them, if it has any."""
     keys: Sequence[Any] = ()
     if isinstance(cell, str):
-        cell = _split(cell.strip())
+        cell = split_cell(cell.strip())
     if isinstance(cell, dict):
         paired = isinstance(cell.get("text"), list) and isinstance(cell.get("label"), list)
         keys, cell = (
@@ -79,7 +79,7 @@ def unpacked(cell: Any) -> Any:
     return cell
 
 
-def _split(text: str) -> Any:
+def split_cell(text: str) -> Any:
     """A cell's options: a JSON or Python list, or text with one option a line or between | or ; marks."""
     if (listed := unpacked(text)) is not text:
         return listed

@@ -3,34 +3,22 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from agentgraph.errors import InputError
 from agentgraph.seeds import rng
 from agentgraph.tasks.kinds import LETTERS, objects
 from agentgraph.tasks.layouts import NAMES, Layout, Parts, cell_at, layout_of
-from agentgraph.tasks.options import read_options, scalar, unpacked
+from agentgraph.tasks.options import read_options, scalar, split_cell, unpacked
 from agentgraph.tasks.settings import Columns
+from agentgraph.tasks.split import wording
 from agentgraph.tasks.task import KindName, Task
-from agentgraph.tasks.text import as_text, column_key, quote, tidy
-
-PROSE_WORDS = 6  # a cell this long is more than a tag or a name
+from agentgraph.tasks.text import as_text, quote, tidy
+from agentgraph.tasks.unused import require_unneeded
 
 # GSM8K: a worked solution, then its result.
 _WORKED = re.compile(r"^#### *(-?[\d,]*\.?\d+)\s*\Z", re.MULTILINE)
 _BROKEN = re.compile(r"#(?:N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)")
-# Names of columns that belong to the question, and of those that describe it or give its answer away.
-_POSES = re.compile(
-    r"(?:article|background|body|candidate|code|context|document|ending|evidence|fact|hypothesis|input"
-    r"|instruction|paragraph|passage|premise|scenario|sentence|snippet|stem|story|system(?:prompt)?|table"
-    r"|text|choice|option|image|question|prompt)s?[\dab]?"
-)
-_DESCRIBES = re.compile(
-    "answer|solution|rational|expla|reason|justif|cot|equation|formula|test|rubric|criteri|reference|expected"
-    "|output|response|completion|predict|label|target|gold|support|note|comment|remark|feedback|source|src"
-    "|url|link|title|meta|tag|keyword|topic|subject|categor|author|licen|canary|other|hint|step|id$"
-)
 
 
 @dataclass(slots=True)
@@ -81,7 +69,7 @@ def from_record(record: Mapping[str, Any], where: str, columns: Columns) -> Draf
         if "distractors" in parts:
             choices, answers = _shuffled(question, answers, parts["distractors"])
         for name in layout.unexplained:
-            _require_unneeded(name, record[name], layout, answers, bool(choices))
+            require_unneeded(name, record[name], layout, answers, bool(choices))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     extra, exact = parts["extra"], type(gold[0] if gold and isinstance(gold, list) else gold) is not str
@@ -186,35 +174,8 @@ def _shuffled(question: str, answers: list[str], wrong: Any) -> tuple[tuple[str,
     """The options in an order that only the question decides, and the right ones' letters."""
     if not answers:
         raise InputError("there are wrong options but no right one. Fill in the answer.")
-    others = _answers(wrong if isinstance(wrong, list) else list(read_options(wrong)[0]))
+    others = _answers(split_cell(wrong.strip()) if isinstance(wrong, str) else wrong)
     options = sorted({*answers, *others})
-    rng("options", question.strip()).shuffle(options)
+    rng("options", wording(question)).shuffle(options)
     choices = read_options(options)[0]
     return choices, [LETTERS[options.index(answer)] for answer in answers]
-
-
-@lru_cache(maxsize=1024)
-def _role(column: str) -> str:
-    key = column_key(column)
-    return "poses" if _POSES.fullmatch(key) else "describes" if _DESCRIBES.search(key) else "unknown"
-
-
-def _require_unneeded(name: str, cell: Any, layout: Layout, answers: list[str], has_options: bool) -> None:
-    """Refuses a column that agents may need, since showing it could as well give the answer away."""
-    if (role := _role(name)) == "describes" or not isinstance(cell, str | list | dict) or not cell:
-        return
-    listed = unpacked(cell) if answers and not has_options else None
-    names = [*map(tidy, listed), *LETTERS[: len(listed)]] if isinstance(listed, list) and listed[1:] else []
-    if names and answers[0] in names:
-        raise InputError(
-            f"the column {name!r} may hold the options. To show them, write `columns: {{choices: {name!r}}}` "
-            "under tasks. To leave them out, write `columns: {context: []}`."
-        )
-    words = len(as_text(cell).split(maxsplit=PROSE_WORDS))
-    if words >= (2 if role == "poses" else PROSE_WORDS):
-        context = [".".join(field) for field in layout.fields.get("context", ())]
-        raise InputError(
-            f"the column {name!r} may be part of the question. To show it to agents, write "
-            f"`columns: {{context: {[*context, name]}}}` under tasks. "
-            f"To leave it out, write `columns: {{context: {context}}}`."
-        )

@@ -103,7 +103,8 @@ def test_wrong_options_are_shuffled_with_the_right_one():
     ("column", "cell"),
     [
         ("manual", "The valve must be shut before the pump starts."),
-        ("document", "Shut it."),
+        ("source_text", "Shut it."),
+        ("材料", "启动水泵之前必须先关闭阀门，否则会损坏设备。"),
         ("picks", ["on", "off"]),
     ],
 )
