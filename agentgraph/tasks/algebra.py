@@ -24,6 +24,7 @@ MAX_LENGTH = 400
 _SIGN = re.compile(r"\\[A-Za-z{]|[\^=<>+]|\d[a-z]\b|[\d)] ?[*/,_!]|[*/] ?\d| - |\d\(")
 _COMMAND = re.compile(r"\\(?:begin|end|text|mbox) ?\{[^{}]*\}|\\[A-Za-z]+|sin|cos|tan|cot|sec|csc|log|exp")
 _WORD = re.compile(r"[^\W\d_]{4}|\b(?!and\b)[^\W\d_]{3}\b(?<![w-za-d]{3})")
+_INDEX = re.compile(r"(?<=[^\W\d_])(?<![A-Za-z\\].)(?<!\d[eEx])(\d+)")
 _CODE = re.compile(r"(?<![\d.,])0\d|\d[-/]\d+[-/]\d|\d\.\d+\.\d|[\"@#]")  # a date, a version or an id
 
 
@@ -44,7 +45,12 @@ def equal(gold: str, answer: str) -> bool:
     """Not symmetric: `x = 5` answers 5, but 5 does not answer `x + y = 5`."""
     if max(len(gold), len(answer)) > MAX_LENGTH:
         return False
-    return _WORKER.ask(notation.from_unicode(gold), notation.from_unicode(answer))
+    return _WORKER.ask(_latex(gold), _latex(answer))
+
+
+def _latex(text: str) -> str:
+    """The 0 of `v0` is an index. Read as a factor, it would make every such formula zero."""
+    return _INDEX.sub(r"_{\1}", notation.from_unicode(text))
 
 
 class _Worker:

@@ -84,6 +84,8 @@ def test_a_number_is_its_whole_formula(claim, right, wrong):
         ("3", "3 apples.", 1),
         ("3", "3 or 4.", 0),
         ("3", "3 million", 0),
+        (r"2 \times 10^{-23} J", r"7 \times 10^{-23} J", 0),
+        ("2v0^2/g", "v0^2/g", 0),
         ("stop", "pots", 0),
         ("02134", "2134", 0),
         ("555-1234", "556-1235", 0),
@@ -105,6 +107,14 @@ def test_text_comes_back_as_written(text):
     task = task_for(text, kind="text")
     for reply in (f"The answer is {text}", f"**Answer:** {text}", json.dumps({"final_answer": text}), text):
         assert kind_of(task).extract(task, reply) == task.answer == text
+
+
+def test_a_list_is_a_set_unless_the_question_asks_for_an_order():
+    roots, ranked = make_tasks(
+        [{"question": text, "answer": "-2, 1, 3"} for text in ("Solve it.", "Sort them.")]
+    )
+    assert [score(task, "The answer is 3, 1, -2.") for task in (roots, ranked)] == [1, 0]
+    assert score(ranked, "The answer is -2, 1, 6/2.") == 1
 
 
 def test_case_counts_where_the_file_shows_that_it_does():

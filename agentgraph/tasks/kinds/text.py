@@ -34,6 +34,10 @@ _CODE = re.compile(r"`([^`]+)`[.。]?")
 _DELIMITED = re.compile(r"(\*\*[^*]+\*\*|`[^`]+`|\$(?:\\.|[^$\\])+\$|\\\(.+?\\\)|\"[^\"]+\")(?:[.,;] \w| \()")
 _UNIT = re.compile(r"[$]?(?: (?!hal[fv]|thirds|quarters|\w+ths)[^\W\d]{2,20}){1,2}(?:\^\{?[23]\}?)?|[$]?")
 _GAP = re.compile(r" (?:(?<=[^\w\s] )|(?=[^\w\s])|(?<=\d )(?=[^\W\d]))")  # beside a sign, or before a unit
+_ORDERED = re.compile(
+    r"\b(?:sort|arrange|rank|respectively|sequence|(?:a|de)scending|(?<!any )order\b(?! (?:to|does not|doesn)))",
+    re.IGNORECASE,
+)
 _PADDED = re.compile(r"0\d")
 _NUMBER = Number()
 
@@ -78,6 +82,10 @@ class Text(Kind):
             return _rounds_to(_key(gold), _key(answer))
         first, second = _operand(gold), _operand(answer)
         formulas = first and second and (algebra.is_formula(first) or algebra.is_formula(second))
+        if formulas and "," in first and _ORDERED.search(task.question):  # a bare list is otherwise a set
+            first, second = (
+                text if text.startswith(("(", "[", "\\")) else f"({text})" for text in (first, second)
+            )
         return bool(formulas) and algebra.equal(first, second)
 
     def _literal(self, task: Task, text: str) -> str | None:
