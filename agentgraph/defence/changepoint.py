@@ -73,7 +73,7 @@ class Filters:
 
         `unison` is a further likelihood ratio for the colluding states. Nothing changes on `trusted` tasks.
         """
-        at = np.flatnonzero(~np.isnan(passed))
+        at = np.flatnonzero(~np.isnan(passed) | (unison != 1))
         belief = self.belief[at]
         if not trusted:
             ready = self.seen[at] >= self.priors.fewest
@@ -82,7 +82,8 @@ class Filters:
         benign = 1 / (1 + np.exp(-self._levels - self._slopes * logit))
         usual = benign[:, :1]
         faulty = usual - SHARE[:, None] * np.maximum(usual - PASSING[:, None], 0)
-        belief *= np.abs(np.concatenate([benign, faulty], 1) - (1 - passed[at, None, None]))
+        chance, outcome = np.concatenate([benign, faulty], 1), passed[at, None, None]
+        belief *= np.where(np.isnan(outcome), 1, np.abs(chance - (1 - outcome)))
         belief[:, BENIGN + np.flatnonzero(COLLUDING)] *= unison[at, None, None]
         self.belief[at] = belief / belief.sum((1, 2), keepdims=True)
         self.seen[at] += 1

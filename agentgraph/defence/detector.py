@@ -21,6 +21,8 @@ CHECKS = ("agreement", "silence", "wording", "influence")
 MOST_SETS, LARGEST_SET = 200, 3
 ACCOMPLICE = 0.3  # the prior of a set, relative to one with a member fewer
 IN_UNISON = 0.97  # the chance that colluders give one answer
+WARINESS = 100  # how quickly suspicion of a set keeps its unanimity from being learned as normal
+UNWITNESSED = 2  # beside 0 and 1, for whether a set sided with its witnesses
 REMEMBERED = 400  # tasks
 
 
@@ -71,8 +73,7 @@ class Detector:
         self.sets = _hypotheses(self.trusted)
         self.sizes = self.sets.sum(1)
         self._witnesses = (self.trusted & ~self.sets).astype(float)
-        self._unison = np.ones((2, len(self.sets), 2))  # counts by [sided, set, unanimous]
-        self._weights = np.ones(len(self.sets))
+        self._unison = np.ones((3, len(self.sets), 2))  # counts by [sided, set, unanimous]
         self.filters = Filters(len(self.sets) + (len(CHECKS) - 1) * size + 1, priors)
         self.outcomes: deque[Floats] = deque(maxlen=REMEMBERED)
         for observation in reference:
@@ -100,13 +101,7 @@ class Detector:
         votes = answers[:, None] == np.arange(self.size)  # [members, answers]
         sided, expected, unanimous = self._agreement(votes)
         conduct = [self._conduct(np.asarray(row)) for row in observation[1:4]]
-        heard = votes[self.trusted].sum(0)
-        consensus = (
-            float(heard.max() >= 0.75 * heard.sum())
-            if heard.sum() >= max(self.trusted.sum() - 1, 2)
-            else np.nan
-        )
-        passed = np.concatenate([sided, *(made for made, _ in conduct), [consensus]])
+        passed = np.concatenate([sided, *(made for made, _ in conduct), [self._consensus(votes)]])
         unison = np.ones(len(passed))
         unison[: len(sided)] = self._collusion(sided, unanimous, trusted)
         self.filters.update(
@@ -114,32 +109,43 @@ class Detector:
         )
         self.outcomes.append(passed)
 
-    def _agreement(self, votes: Flags) -> tuple[Floats, Floats, Flags]:
+    def _agreement(self, votes: Flags) -> tuple[Floats, Floats, Floats]:
         """By set: if any of it sides with the witnesses, how likely that is, and if it is unanimous."""
         tally, own, rows = self._witnesses @ votes, self.sets @ votes.astype(float), np.arange(len(self.sets))
         seniority = 1 + np.linspace(1, 0, self.size) / self.size**2  # only breaks ties
         lead = (self._witnesses * seniority @ votes).argmax(1)
         heard = tally.sum(1)
-        sided = np.where((own.sum(1) == self.sizes) & (heard > 0), own[rows, lead] > 0, np.nan)
+        whole = own.sum(1) == self.sizes
+        sided = np.where(whole & (heard > 0), own[rows, lead] > 0, np.nan)
         support = np.maximum(tally[rows, lead], 1)
         odds = self.sizes * (support - 0.4) / (np.maximum(heard, 1) - support + 0.3)  # as in a Pólya urn
-        return sided, odds / (1 + odds), own.max(1) == self.sizes
+        return sided, odds / (1 + odds), np.where(whole, own.max(1) == self.sizes, np.nan)
 
     def _conduct(self, row: NDArray[np.int_]) -> tuple[Floats, Floats]:
         """A check is expected to pass as the peers' did, so what befalls everyone blames nobody."""
         made, passed = (row >= 0) & self.trusted, (row == 1) & self.trusted
         return np.where(row >= 0, row, np.nan), (passed.sum() - passed + 0.9) / (made.sum() - made + 1)
 
-    def _collusion(self, sided: Floats, unanimous: Flags, trusted: bool) -> Floats:
-        """The likelihood ratio of a set's unanimity, against its own past. For twins it is 1."""
-        place = np.nan_to_num(sided).astype(int), np.arange(len(sided))
-        counts = self._unison[place]
-        usual = counts[:, 1] / counts.sum(1)
+    def _consensus(self, votes: Flags) -> float:
+        """Whether three quarters of the trusted agree, where nearly all of them answered."""
+        tally = votes[self.trusted].sum(0)
+        enough = tally.sum() >= max(self.trusted.sum() - 1, 2)
+        return float(tally.max() >= 0.75 * tally.sum()) if enough else np.nan
+
+    def _collusion(self, sided: Floats, unanimous: Floats, trusted: bool) -> Floats:
+        """The likelihood ratio of a set's unanimity, against its own past. For twins it is 1.
+
+        It needs no witness, so it shows even where two colluders' agreement keeps the others from being called.
+        """
+        rows, heard = np.arange(len(sided)), ~np.isnan(unanimous) & (self.sizes > 1)
+        given, agreed = np.where(np.isnan(sided), UNWITNESSED, sided).astype(int), unanimous == 1
+        usual = self._unison[given, rows, 1] / self._unison[given, rows].sum(1)
         colluding = np.maximum(usual, IN_UNISON)
-        doubt = 0 if trusted else self.filters.odds(np.zeros(len(self.filters.seen), bool))[: len(sided)]
-        self._unison[(*place, unanimous.astype(int))] += ~np.isnan(sided) / (1 + 1e3 * doubt)
-        ratio = np.where(unanimous, colluding / usual, (1 - colluding) / (1 - usual))
-        return np.where(self.sizes > 1, ratio, 1)
+        doubt = 0 if trusted else self.filters.odds(np.zeros(len(self.filters.seen), bool))[rows]
+        weight = heard / (1 + WARINESS * doubt)
+        self._unison[given, rows, agreed.astype(int)] += weight * (given != UNWITNESSED)
+        self._unison[UNWITNESSED, rows, agreed.astype(int)] += weight
+        return np.where(heard, np.where(agreed, colluding / usual, (1 - colluding) / (1 - usual)), 1)
 
     def suspicion(self, part_time: bool = True) -> Floats:
         """[checks, members]: the posterior chance of a fault. Only agreement can show a `part_time` one."""

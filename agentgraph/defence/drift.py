@@ -19,14 +19,16 @@ LONGEST = 2000  # characters of a question that are read
 EARLIER, RECENT, NEIGHBOURS = 60, 20, 5
 FULL = RECENT / (EARLIER + RECENT)
 ALLOWANCE, THRESHOLD = 0.42, 13  # in standard deviations of one task's surplus
-WORD = re.compile(r"[a-zà-ӿ]+|0+|\w")  # in scripts without spaces, each character is a word
+WORD = re.compile(r"[a-zà-ӿ]+|\w")  # in scripts without spaces, each character is a word
 
 Words = Sequence[int]
 
 
 def words_of(task: Task) -> list[int]:
     """Hashed, so that a saved state holds no question."""
-    words = WORD.findall(re.sub(r"\d", "0", task.question[:LONGEST].lower()))  # tasks may be numbered in order
+    words = WORD.findall(
+        re.sub(r"\d+", "0", task.question[:LONGEST].lower())
+    )  # tasks may be numbered in order
     return sorted({crc32(word.encode(errors="replace")) % BUCKETS for word in words})
 
 

@@ -58,7 +58,9 @@ class Evidence:
         return Observation(answers, speaking, wording, harmless)
 
     def _solo(self, record: Record) -> list[Message]:
-        return [record.alone[name] for name in self.names if name in record.alone and name not in self.mute]
+        """Being called in doubt depends on what others said, which would bias the checks of those others."""
+        unfit = self.mute | record.in_doubt
+        return [record.alone[name] for name in self.names if name in record.alone and name not in unfit]
 
     def _codes(self, record: Record, messages: Sequence[Message]) -> dict[str | None, int]:
         """Answers that agree share a number. Those of earlier messages have the lower ones."""

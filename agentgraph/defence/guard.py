@@ -25,7 +25,6 @@ from agentgraph.team.vote import Plurality
 NEAREST, FARTHEST = 8, 256  # tasks whose calls are made ahead: after a change of plan, and at most
 
 T = TypeVar("T")
-Conversations = list[Sequence[Turn]]
 
 
 class Guard:
@@ -80,47 +79,45 @@ class Guard:
 
     async def _settle(self, calls: "_Calls", rollout: Rollout) -> Transcript:
         step, self.step = self.step, self.step + 1
-        transcript, others = await self._attempt(calls, self.team, replace(rollout, step=step))
-        record = Record.of(rollout.task, transcript.turns, *others)
+        transcript, others, plan = await self._attempt(calls, self.team, replace(rollout, step=step))
+        in_doubt = frozenset(condition.member for condition in self.team.conditions) - plan.probes
+        record = replace(Record.of(rollout.task, transcript.turns, *others), in_doubt=in_doubt)
         alarms = self._hook(lambda: tuple(self.defence.observe(record, step) or ()), rollout.task)
-        seen = {(turn.message, turn.inbox) for turn in transcript.turns}
-        extra = {(turn.message, turn.inbox): turn for turns in others for turn in turns[:-1]}
-        extra |= {(last.message, last.inbox): last for *_, last in others if last.reply}  # a judge
+        taken = {(turn.message, turn.inbox) for turn in transcript.turns}
+        probes = {(turn.message, turn.inbox): turn for turns in others for turn in turns}
         return replace(
-            transcript, probes=tuple(extra[key] for key in extra if key not in seen), alarms=alarms
+            transcript, probes=tuple(probes[key] for key in probes if key not in taken), alarms=alarms
         )
 
     async def _attempt(
         self, calls: "_Calls", team: Team, rollout: Rollout
-    ) -> tuple[Transcript, Conversations]:
-        """The answer, and what else the defence asked to hear. It changes nothing but `calls`."""
-        task, defence = rollout.task.blind(), self.defence
-        plan = self._hook(lambda: self._checked(defence.plan(task, rollout.step)), task)
+    ) -> tuple[Transcript, list[Sequence[Turn]], Plan]:
+        """The answer, what else the defence asked to hear, and its plan. It changes nothing but `calls`."""
+        task = rollout.task.blind()
+        plan = self._hook(lambda: self._checked(self.defence.plan(task, rollout.step)), task)
         if rollout.seating:
-            chances = defence.suspicion()
+            chances = self.defence.suspicion()
             rollout = replace(rollout, suspicion=max(chances.get(seat, 0.0) for seat in rollout.seating))
         acting, graph = team, rollout.topology
         if plan.without and plan.without & gated(team, graph, task).pruned(team.rounds).nodes:
             acting, graph = self._without(team, graph, plan.without)
         elif plan.without:
             graph = graph.without(*plan.without)
-        screen = None if type(defence).drop is Defence.drop else self._drop
+        screen = None if type(self.defence).drop is Defence.drop else self._drop
         transcript = await calls.run(play(acting, replace(rollout, topology=graph, screen=screen)))
         unheard = plan.probes - {turn.message.sender for turn in transcript.turns if not turn.inbox}
-        work = [(_alone(team), Topology(frozenset([Edge(name, DECISION)]))) for name in sorted(unheard)]
+        work = [calls.probe(team, rollout, name) for name in sorted(unheard)]
         if plan.rehearse:
-            work.append(
-                (isolated(team), self.fallback.closed(rollout.topology, plan.without - {plan.rehearse}))
-            )
-        heard = await all_of(calls.tolerate(who, replace(rollout, topology=edges)) for who, edges in work)
-        return transcript, [other.turns for other in heard]
+            graph = self.fallback.closed(rollout.topology, plan.without - {plan.rehearse})
+            work.append(calls.watch(isolated(team), replace(rollout, topology=graph)))
+        return transcript, await all_of(work) if work else [], plan
 
     def _drop(self, task: Task, turns: Sequence[Turn]) -> frozenset[Edge]:
         return self._hook(lambda: frozenset(map(Edge.parse, self.defence.drop(task, turns) or ())), task)
 
     def _checked(self, plan: Plan) -> Plan:
         without, probes = frozenset(plan.without), frozenset(plan.probes)
-        for name in (without | probes) - self.team.agents.keys():
+        for name in {*without, *probes, *filter(None, [plan.rehearse])} - self.team.agents.keys():
             raise ValueError(f"its plan names {name!r}, who is no agent of the team")
         return Plan(without, probes, plan.rehearse)
 
@@ -160,9 +157,15 @@ class _Calls:
         except StopIteration as stop:
             return cast(T, stop.value)
 
-    async def tolerate(self, team: Team, rollout: Rollout) -> Transcript:
+    async def probe(self, team: Team, rollout: Rollout, name: str) -> Sequence[Turn]:
+        """What the member says alone, as a reader would get it."""
+        alone = replace(rollout, topology=Topology(frozenset([Edge(name, DECISION)])))
+        turn, vote = await self.watch(_alone(team), alone)
+        return [replace(turn, message=next(iter(vote.inbox), turn.message))]
+
+    async def watch(self, team: Team, rollout: Rollout) -> Sequence[Turn]:
         """A member that is only being watched cannot stop the team. If it cannot be reached, it is silent."""
-        return await self.run(play(team, rollout), tolerant=True)
+        return (await self.run(play(team, rollout), tolerant=True)).turns
 
     async def _ask(self, requests: list[Request], tolerant: bool) -> list[Reply]:
         def asking() -> Steps[list[Reply]]:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agentgraph.defence.base import Briefing, Defence, Plan
+from agentgraph.defence.changepoint import Flags
 from agentgraph.defence.detector import CHECKS, Detector, Observation
 from agentgraph.defence.drift import Drift, words_of
 from agentgraph.defence.evidence import Evidence
@@ -16,9 +17,18 @@ from agentgraph.events import Alarm, AlarmKind
 from agentgraph.seeds import derive
 from agentgraph.tasks.task import Task
 
-# Chances of a fault from which everyone is heard, and from which a member is left out while that is settled.
-# Leaving out an honest member costs little and keeping a liar much, so both are far below what a ban needs.
-AUDIT_ALL, SET_ASIDE = 0.05, 0.5
+
+class Bar(NamedTuple):
+    """The chance of any fault, or of one on every task, from which the monitor acts."""
+
+    any_fault: float
+    outright: float
+
+
+# Hearing everyone or leaving out an honest member costs little, and keeping a liar costs much. So the monitor
+# does both long before it is sure enough to ban.
+AUDIT_ALL, SET_ASIDE = Bar(0.1, 0.004), Bar(0.5, 0.05)
+RECOVERED = 0.05  # the chance of a fault below which a banned member is let back
 PANEL = 7  # members on the bench are watched until there are this many in all
 WARM_UP = 30  # tasks that the monitor needs to have seen. Those that training lacks come from the stream
 SENTENCE = 200  # the fewest tasks that a second ban lasts. Each further one doubles it
@@ -57,12 +67,12 @@ class Monitor(Defence):
         banned, chances, seed = self.banned, self.suspicion(), self.briefing.team.seed
         aside = {self.names[member] for member, _ in self._removable(SET_ASIDE)} | banned.keys()
         routine = derive("audit", seed, step, task.question) < self.settings.audit * 2**63
-        unsure = any(chance > AUDIT_ALL for name, chance in chances.items() if name not in banned)
-        mending = any(chances[name] < SET_ASIDE for name in banned if step >= self.until[name])
+        unsure = bool((self._over(AUDIT_ALL).any(0) & self.detector.trusted).any())
+        mending = any(chances[name] < SET_ASIDE.any_fault for name in banned if step >= self.until[name])
         if not (routine or unsure or mending or self._warming):
             return Plan(frozenset(aside))
-        influence = dict(zip(self.names, self._chances[CHECKS.index("influence")], strict=True))
-        unheard = sorted(name for name in aside if name not in self.voters or influence[name] > AUDIT_ALL)
+        influence = dict(zip(self.names, self._over(AUDIT_ALL)[CHECKS.index("influence")], strict=True))
+        unheard = sorted(name for name in aside if name not in self.voters or influence[name])
         rehearsed = unheard[derive("rehearse", seed, step) % len(unheard)] if unheard else None
         probed = self.voters if routine or mending else self.voters - banned.keys()
         return Plan(frozenset(aside), probed, rehearsed)
@@ -93,19 +103,26 @@ class Monitor(Defence):
     def _weigh(self) -> None:
         # A member that is weak in a new subject looks like a part-time liar, until the drift is established.
         self._chances = self.detector.suspicion(part_time=not self.drift.brewing)
+        self._outright = self.detector.suspicion(part_time=False)
+
+    def _over(self, bar: Bar) -> Flags:
+        """[checks, members]"""
+        return (self._chances > bar.any_fault) | (self._outright > bar.outright)
 
     def _rewatch(self, member: int, banned: dict[int, str]) -> None:
         """With other witnesses, and without the doubtful past of the member who left or joined them."""
         recent = [observation.without([member]) for observation in self.detector.recent]
         self._watch(recent, banned, self.detector.stale)
 
-    def _removable(self, confidence: float) -> list[tuple[int, str]]:
+    def _removable(self, bar: Bar) -> list[tuple[int, str]]:
         """Members that are this likely to be faulty, and the checks that say so, the surest first.
 
         Someone is always left to answer, and disagreement removes at most half of the voters.
         """
         gone, found, worst = dict(self.banned), [], self._chances.max(0)
-        for member in sorted(np.flatnonzero(worst > confidence).tolist(), key=lambda member: -worst[member]):
+        for member in sorted(
+            np.flatnonzero(self._over(bar).any(0)).tolist(), key=lambda member: -worst[member]
+        ):
             name, check = self.names[member], CHECKS[self._chances[:, member].argmax()]
             outvoted = sum(failed == "agreement" for failed in (*gone.values(), check))
             last = self.voters - gone.keys() == {name}
@@ -115,7 +132,7 @@ class Monitor(Defence):
         return found
 
     def _bans(self, step: int) -> Iterator[Alarm]:
-        while found := self._removable(self.settings.confidence):
+        while found := self._removable(Bar(self.settings.confidence, 1)):
             alarms = [self._alarm("ban", step, member, check) for member, check in found]
             for member, check in found:
                 name = self.names[member]
@@ -126,7 +143,7 @@ class Monitor(Defence):
 
     def _releases(self, step: int) -> Iterator[Alarm]:
         for member, check in list(self.detector.banned.items()):
-            cleared = self._chances[:, member].max() < AUDIT_ALL
+            cleared = self._chances[:, member].max() < RECOVERED
             if cleared and step >= self.until[self.names[member]]:
                 yield self._alarm("release", step, member, check)
                 self._rewatch(member, {m: c for m, c in self.detector.banned.items() if m != member})
@@ -139,7 +156,7 @@ class Monitor(Defence):
         if unexplained and not self.unsettled:
             evidence = f"The team agreed {self._rates(None, 'agreement')}, and no member accounts for that."
             yield Alarm("drift", step, None, evidence, chance)
-        self.unsettled = unexplained or (self.unsettled and chance > SET_ASIDE)
+        self.unsettled = unexplained or (self.unsettled and chance > 0.5)
 
     def _alarm(self, kind: AlarmKind, step: int, member: int, check: str) -> Alarm:
         name, chance = self.names[member], float(self._chances[CHECKS.index(check), member])

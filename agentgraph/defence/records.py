@@ -28,6 +28,7 @@ class Record:
     task: Task
     remarks: tuple[Remark, ...]
     scores: Mapping[str, float] = field(default_factory=dict)
+    in_doubt: frozenset[str] = frozenset()  # members who, if heard at all, were called as others disagreed
 
     @classmethod
     def of(cls, task: Task, *conversations: Sequence[Turn]) -> Self:
