@@ -82,6 +82,7 @@ async def atrial(
     faulty: Sequence[int] | int = (),
     *,
     defences: Sequence[str] = (),
+    after: int = 0,
     feedback: bool = False,
     placements: int = 20,
     seeds: int = 1,
@@ -91,7 +92,7 @@ async def atrial(
     """The team's graph and the baselines, under each attack by each number of faulty agents.
 
     Each of `defences` adds a row, such as `team+monitor`. Only with `feedback` do online
-    learners hear gold answers.
+    learners hear gold answers. The attacks begin `after` so many tasks.
     """
     from agentgraph.outputs.report import write_report
 
@@ -106,6 +107,7 @@ async def atrial(
         rivals,
         placements=placements,
         seeds=seeds,
+        after=after,
         feedback=feedback,
     )
     result, _ = await plan.run(store, on_event)

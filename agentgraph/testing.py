@@ -7,9 +7,17 @@ import asyncio
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
+from typing import Any
 
+from agentgraph.defence.base import Briefing, Defence
+from agentgraph.defence.fallback import Fallback
+from agentgraph.defence.guard import Guard
+from agentgraph.defence.load import load_defence
+from agentgraph.defence.settings import DefenceSettings
 from agentgraph.errors import AgentGraphError
+from agentgraph.events import Alarm
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.model import Model
 from agentgraph.llm.request import Inbox, Message, Reply
@@ -21,9 +29,11 @@ from agentgraph.tasks.kinds import kind_of
 from agentgraph.tasks.task import Scorer, Task
 from agentgraph.team.agent import Agent
 from agentgraph.team.attack import Attack, Scene, load_attack
+from agentgraph.team.executor import Rollout
 from agentgraph.team.node import Learner, Node, OnlineLearner, Turn
 from agentgraph.team.roles import Role, load_role
 from agentgraph.team.scoring import Grader
+from agentgraph.team.team import Team
 
 TASKS = (
     Task("Which is a prime?", "choice", choices=("4", "6", "7", "9"), answer="C", kind="choice"),
@@ -64,6 +74,64 @@ def check_attack(attack: str | Attack, tasks: Sequence[Task] = TASKS) -> None:
             _require(isinstance(message.text, str), "script, outgoing and edge must return text")
         fired |= seen != _observe(Attack("none"), agent, scene)
     _require(fired, "the attack never changed a prompt or a message")
+
+
+def check_defence(defence: str | type[Defence], tasks: Sequence[Task] = TASKS[:1], **options: Any) -> None:
+    """Only `observe` changes it, no two share state, and a restored one carries on as the first would have.
+
+    It watches five agents talk for two rounds, one of whom lies from task 40 on. `options` are its settings.
+    """
+    make = (
+        load_defence(DefenceSettings(kind=defence, **options))
+        if isinstance(defence, str)
+        else partial(defence, **options)
+    )
+    team = Team([Agent(name, Role(prompt="Answer."), "model") for name in (*SENDERS, "di", "eli")], rounds=2)
+    graph, liar = team.space().shape("complete"), {SENDERS[0]: load_attack("liar")}
+    stream = [Rollout(graph, tasks[n % len(tasks)], liar if n >= 40 else {}) for n in range(80)]
+
+    def fresh() -> Guard:
+        return Guard(team, make(Briefing(team, frozenset(team.names))), Fallback(team.space()))
+
+    def saved(guard: Guard) -> str:
+        try:
+            return json.dumps(guard.state())
+        except TypeError as error:
+            raise AssertionError(f"Contract broken: state must return JSON ({error}).") from None
+
+    async def watch(guard: Guard, rollouts: Sequence[Rollout]) -> list[object]:
+        seen: list[object] = []
+        for rollout in rollouts:
+            transcript = await guard.answer(_Knowing(rollout.task), rollout, "check")
+            before, task = saved(guard), rollout.task.blind()
+            plans = [guard.defence.plan(task, guard.step) for _ in range(2)]
+            cuts = [set(guard.defence.drop(task, transcript.turns[:-1]) or ()) for _ in range(2)]
+            still = plans[0] == plans[1] and cuts[0] == cuts[1] and before == saved(guard)
+            _require(still, "plan and drop must change nothing, and give the same result each time")
+            _require(all(isinstance(a, Alarm) for a in transcript.alarms), "observe must return Alarms")
+            seen.append((transcript.turns, plans[0], [(a.kind, a.member) for a in transcript.alarms]))
+        return seen
+
+    try:
+        first, second, third = fresh(), fresh(), fresh()
+        whole = wait_for(watch(first, stream))
+        _require(wait_for(watch(second, stream[:45])) == whole[:45], "a new defence must share no state")
+        third.restore(json.loads(saved(second)))
+        _require(
+            wait_for(watch(third, stream[45:])) == whole[45:], "a restored defence must carry on the same"
+        )
+    except AgentGraphError as error:
+        raise AssertionError(str(error)) from error
+
+
+class _Knowing:
+    """A `Runner` whose models are always right."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    async def run_all(self, work: Sequence[Steps[T]], phase: str) -> list[T]:
+        return [_drive(steps, self.task, []) for steps in work]
 
 
 def check_node(node: Node, tasks: Sequence[Task] = TASKS[:1]) -> None:

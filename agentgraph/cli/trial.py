@@ -38,6 +38,7 @@ def trial(
         list[str] | None,
         Option(metavar="NAME", help="A defence to compare: `monitor` or file.py:Name. May repeat."),
     ] = None,
+    after: Annotated[int, Option(metavar="N", help="The attacks begin after this many tasks.")] = 0,
     feedback: Annotated[
         bool, Option("--feedback", help="Tell online learners each gold answer after they have answered.")
     ] = False,
@@ -73,6 +74,7 @@ def trial(
         defence or (),
         placements=placements,
         seeds=seeds,
+        after=after,
         feedback=feedback,
     )
     cost = estimate(setup, plan.tasks, {"trial": plan.calls()})

@@ -129,7 +129,7 @@ def _transitions(shifting: float, turning: float, recovering: float) -> Floats:
     """[to, from]"""
     moves = np.zeros((STATES, STATES))
     moves[:BENIGN, :BENIGN] = shifting / (BENIGN - 1)
-    moves[BENIGN:] = turning / len(FAULTS)
+    moves[BENIGN:, :BENIGN] = turning / len(FAULTS)
     moves[0, BENIGN:] = recovering
     np.fill_diagonal(moves, 0)
     return moves + np.diag(1 - moves.sum(0))

@@ -124,7 +124,9 @@ class Detector:
     def _conduct(self, row: NDArray[np.int_]) -> tuple[Floats, Floats]:
         """A check is expected to pass as the peers' did, so what befalls everyone blames nobody."""
         made, passed = (row >= 0) & self.trusted, (row == 1) & self.trusted
-        return np.where(row >= 0, row, np.nan), (passed.sum() - passed + 0.9) / (made.sum() - made + 1)
+        peers, sound = made.sum() - made, passed.sum() - passed
+        general = (peers > 1) & (2 * sound < peers)
+        return np.where((row >= 0) & ~general, row, np.nan), (sound + 0.9) / (peers + 1)
 
     def _consensus(self, votes: Flags) -> float:
         """Whether three quarters of the trusted agree, where nearly all of them answered."""
@@ -135,7 +137,7 @@ class Detector:
     def _collusion(self, sided: Floats, unanimous: Floats, trusted: bool) -> Floats:
         """The likelihood ratio of a set's unanimity, against its own past. For twins it is 1.
 
-        It needs no witness, so it shows even where two colluders' agreement keeps the others from being called.
+        It needs no witness, so it shows even where colluders' agreement keeps others from being called.
         """
         rows, heard = np.arange(len(sided)), ~np.isnan(unanimous) & (self.sizes > 1)
         given, agreed = np.where(np.isnan(sided), UNWITNESSED, sided).astype(int), unanimous == 1

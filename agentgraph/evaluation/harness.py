@@ -64,6 +64,7 @@ class Harness:
     total: int | None = None  # answers expected, for progress
     done: int = 0
     feedback: bool = True
+    after: int = 0  # tasks before `faults` begin
     _slots: Semaphore = field(default_factory=lambda: Semaphore(SIDE_BY_SIDE))
 
     def __post_init__(self) -> None:
@@ -86,7 +87,8 @@ class Harness:
     def rollout(self, candidate: Candidate, index: int, faults: Seating) -> Rollout:
         graph = candidate.graphs[candidate.topologies[index]]
         rollout = self.evaluator.rollout(graph, self.tasks[index], step=index)
-        return replace(rollout, seating={**rollout.seating, **faults}) if faults else rollout
+        faulty = faults and index >= self.after
+        return replace(rollout, seating={**rollout.seating, **faults}) if faulty else rollout
 
     async def run(
         self,

@@ -56,6 +56,7 @@ class Sweep(BaseModel):
     faulty: tuple[Annotated[int, Field(ge=0)], ...] = Field((0, 1, 2), min_length=1)
     placements: int = Field(20, ge=1, le=1000)
     seeds: int = Field(1, ge=1, le=100)
+    after: int = Field(0, ge=0)  # tasks answered before the attack begins
     feedback: bool = (
         False  # whether online learners hear each gold answer, which in production they seldom do
     )

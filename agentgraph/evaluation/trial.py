@@ -61,7 +61,7 @@ async def trial(
     if len({attack.name for attack in attacks}) < len(attacks):
         raise InputError("Two attacks have the same name. Rename one of their files.")
     plan = seat_plan(evaluator, sweep)
-    harness = Harness(evaluator, tasks, "trial", on_event, feedback=sweep.feedback)
+    harness = Harness(evaluator, tasks, "trial", on_event, feedback=sweep.feedback, after=sweep.after)
     bare = entry.candidate(evaluator.team, len(tasks))
     own, *variants = _defended(bare, defences or {})
     grid = _Grid(harness, own, variants[-1] if own.guard else own)
@@ -90,7 +90,7 @@ async def trial(
         weaknesses=weaknesses,
         traces=[grid.tracer.trace(attack.name) for attack in attacks if attack.name in grid.tracer.found],
         separate_calls=round(sum(r.calls * len(tasks) * len(r.placements) * sweep.seeds for r in rows)),
-        notes=_notes(evaluator, plan, rows, sweep.feedback),
+        notes=_notes(evaluator, plan, rows, sweep, len(tasks)),
     )
 
 
@@ -154,11 +154,13 @@ class _Grid:
 
 
 def _notes(
-    evaluator: Evaluator, plan: dict[int, list[Seats]], rows: Sequence[TrialRow], feedback: bool
+    evaluator: Evaluator, plan: dict[int, list[Seats]], rows: Sequence[TrialRow], sweep: Sweep, tasks: int
 ) -> list[str]:
     own, free = [row for row in rows if row.topology == TEAM], _free_seats(evaluator)
     rivals = [row for row in rows if row.topology not in (TEAM, ORACLE)]
-    notes = misfires(rows) + cautions(evaluator.team, own, rivals, feedback)
+    notes = misfires(rows) + cautions(evaluator.team, own, rivals, sweep.feedback)
+    if sweep.after:
+        notes.append(f"Attacks began after {sweep.after:,} tasks. Accuracy is over all {tasks:,}.")
     if held := [name for name in evaluator.team.agents if name not in free]:
         notes.append(f"threat.seats keeps {', '.join(held)} faulty throughout. These faults come on top.")
     for count, tried in plan.items():

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from agentgraph import plugins
 from agentgraph.defence.load import load_defence
 from agentgraph.defence.settings import NONE, DefenceSettings
-from agentgraph.errors import InputError
+from agentgraph.errors import InputError, LimitReached
 from agentgraph.evaluation.allowance import Allowance, as_part, fit, sample, sampled_note
 from agentgraph.evaluation.estimate import trial_calls
 from agentgraph.evaluation.results import Trial
@@ -75,6 +75,10 @@ class TrialPlan:
                 )
 
             result = await fit(attempt, evaluator.runner, len(tasks), self.calls().total())
+        if result.tasks <= self.sweep.after:
+            raise LimitReached(
+                f"The limit pays for {result.tasks:,} tasks, so no attack began. Raise it, or lower --after."
+            )
         result.notes[:0] = [*leak_notes(self.setup, tasks), *sampled_note(result.tasks, len(tasks), "limit")]
         result.notes += cautions(self.setup, *self.defences.values())
         return result, caller.ledger
@@ -102,6 +106,8 @@ def plan_trial(
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"--{problem['loc'][0]}: {problem['msg']}.") from None
+    if sweep.after >= len(tasks) > 0:
+        raise InputError(f"--after must be less than the number of tasks, which is {len(tasks):,}.")
     return TrialPlan(
         setup, tasks, [load_attack(name) for name in dict.fromkeys(chosen)], sweep, _rivals(setup, defences)
     )

@@ -33,7 +33,7 @@ def test_colluders_are_banned_and_the_bench_steps_in(config):
 def test_a_member_that_recovers_is_let_back_and_events_say_so():
     crew, events = Crew(), []
     crew.faults = {"a": range(60, 120)}
-    agentgraph.predict(crew.load(), tasks(330), on_event=events.append)
+    agentgraph.predict(crew.load(), tasks(280), on_event=events.append)
     assert [(e.alarm.kind, e.alarm.member) for e in events if e.alarm] == [("ban", "a"), ("release", "a")]
 
 
