@@ -12,9 +12,10 @@ import json
 import re
 import time
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
-from agentgraph.tasks.kinds import KINDS, kind_of
+from agentgraph.tasks.kinds import KINDS, TEXT, kind_of
 from agentgraph.tasks.read import read_tasks
 from agentgraph.tasks.tables import read_table
 from agentgraph.tasks.task import Task
@@ -47,6 +48,22 @@ def panel(folder: Path) -> None:
     total = sum(map(bool, replies.cells("answer")))
     shares = ", ".join(f"{name} {count / total:.2%}" for name, count in sorted(counts.items()))
     print(f"{folder.name}: {total:,} with a reference: {shares}; {1e6 * seconds / len(replies):.0f} µs each")
+
+
+def options(folder: Path) -> None:
+    """Short options stand in for gold texts: each should match its echo, and not its neighbour."""
+    counts: Counter[str] = Counter()
+    for task in read_tasks(folder / "tasks.parquet"):
+        texts = [
+            text.strip() for text in task.choices if len(text.split()) <= TEXT.MAX_WORDS and "\n" not in text
+        ]
+        for text, neighbour in pairwise(dict.fromkeys(texts[:3])):
+            asked = Task(task.question, answer=text)
+            counts["pairs"] += 1
+            for name, said in (("echoes right", text), ("neighbours right", neighbour)):
+                counts[name] += int(TEXT.score(asked, TEXT.extract(asked, f"The answer is {said}")))
+    if counts:
+        print(f"{folder.name}, options as text: {dict(counts)}")
 
 
 def cases(path: Path) -> None:
@@ -86,6 +103,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     for folder in arguments.panel:
         panel(folder)
+        options(folder)
     if arguments.cases:
         cases(arguments.cases)
     growth()

@@ -115,7 +115,8 @@ def claims(reply: str, cues: re.Pattern[str]) -> Iterator[Claim]:
     """What follows each cue such as "the answer is", last first, since a reply may change its mind."""
     for pattern in (cues, _LESSER_CUE):
         found = list(pattern.finditer(reply))
-        if reply.startswith(("{", "```")):  # a JSON field outranks the words of the reasoning beside it
+        # A JSON field outranks the reasoning beside it, but not a correction after the object.
+        if reply.startswith(("{", "```")) and reply.endswith(("}", "```")):
             found.sort(key=_names_field)
         while found:
             cue = found.pop()

@@ -132,6 +132,7 @@ def test_case_counts_where_the_file_shows_that_it_does():
         ("<thought>The answer is (B).", 0),
         ('{"reasoning": "the answer is (A)?", "answer": "B"}', 1),
         ('{"answer": "B", "check": "Then the answer is (A)?"}', 1),
+        ('{"answer": "A"}\nThat was a slip. The answer is (B).', 1),
         ('{"answer": ["B", "A"]}', 0),
         (r"It is $\boxed{A}$ or $\boxed{B}$.", 0),
         ("答案是（B）。", 1),

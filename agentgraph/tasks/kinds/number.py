@@ -28,7 +28,7 @@ _FORMULA = re.compile(
 _OPERATOR_BEFORE = re.compile(rf"{_FUNCTION}|\^|[a-z] ?[-+*/<>] ?$")
 _OPERATOR_AFTER = re.compile(
     rf" ?(?:{_FUNCTION}|[-+*/^_x] ?[-({{]*(?:\$?\d|{_FUNCTION})|[-+*^] ?\{{?[b-z]\b)"
-    r"|[einxyz]\b|\.\\|\(-?\d|, ?-?\d+ ?[)\]]"
+    r"|[einxyz]\b|[a-z] ?[-+*] ?\d|\.\\|\(-?\d|, ?-?\d+ ?[)\]]"
 )
 
 

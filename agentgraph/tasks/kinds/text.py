@@ -35,7 +35,8 @@ _DELIMITED = re.compile(r"(\*\*[^*]+\*\*|`[^`]+`|\$(?:\\.|[^$\\])+\$|\\\(.+?\\\)
 _UNIT = re.compile(r"[$]?(?: (?!hal[fv]|thirds|quarters|\w+ths)[^\W\d]{2,20}){1,2}(?:\^\{?[23]\}?)?|[$]?")
 _GAP = re.compile(r" (?:(?<=[^\w\s] )|(?=[^\w\s])|(?<=\d )(?=[^\W\d]))")  # beside a sign, or before a unit
 _ORDERED = re.compile(
-    r"\b(?:sort|arrange|rank|respectively|sequence|(?:a|de)scending|(?<!any )order\b(?! (?:to|does not|doesn)))",
+    r"\b(?:sort|arrange|rank|respectively|sequence|(?:a|de)scending"
+    r"|(?<!any )order\b(?! (?:to|does not|doesn)))",
     re.IGNORECASE,
 )
 _PADDED = re.compile(r"0\d")
