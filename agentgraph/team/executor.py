@@ -76,7 +76,7 @@ class Rollout:
 
 def play(team: Team, rollout: Rollout) -> Steps[Transcript]:
     """Takes every turn that can reach the decision, independent ones side by side."""
-    return _Play(team, rollout).run()
+    return Play(team, rollout).run()
 
 
 def feed_back(team: Team, transcript: Transcript, gold: str) -> None:
@@ -122,7 +122,9 @@ def gated(team: Team, topology: Topology, task: Task) -> Topology:
     return topology.toggled(*shut) if shut else topology
 
 
-class _Play:
+class Play:
+    """One rollout in progress. A subclass that overrides `take` can follow it without making calls."""
+
     def __init__(self, team: Team, rollout: Rollout) -> None:
         self.team, self.rollout, self.task = team, rollout, rollout.task.blind()
         self.turns: dict[Slot, Turn] = {}
