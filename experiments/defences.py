@@ -34,7 +34,7 @@ def test(team: Setup, tasks: list[dict]) -> dict[str, float]:
     """Percentages. Every agent is honest in the clean run and in training, so any alarm is a false one."""
     found = {}
     for faulty, attacks in UNSEEN.items():
-        result, _ = asyncio.run(plan_trial(team, team.read(tasks), attacks, [0, faulty]).run())
+        result, _ = asyncio.run(plan_trial(team, team.read(tasks), attacks, [0, faulty], feedback=True).run())
         clean = result.row("team", attacks[0], 0)
         found["clean"] = 100 * clean.accuracy
         for attack in attacks:

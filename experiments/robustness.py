@@ -93,7 +93,7 @@ def main() -> None:
         else:
             config, tasks = panels.replayed_team(options, Path(folder), options.tasks or 150, seed=0)
             team = open_team(config | {"topology": "none", "decision": "moef"})
-            plan = plan_trial(team, team.read(tasks), ["all"], [0, 1, 2, 3], placements=6)
+            plan = plan_trial(team, team.read(tasks), ["all"], [0, 1, 2, 3], placements=6, feedback=True)
         estimate = plan.calls().total()
         result, ledger = asyncio.run(plan.run(on_event=on_event))
     tabulate(result, *((1, "team") if options.local else (2, "complete")))
