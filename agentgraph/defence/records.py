@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from pydantic import TypeAdapter
 
 from agentgraph.llm.request import Message
+from agentgraph.seeds import derive
 from agentgraph.tasks.task import Task
 from agentgraph.team.node import Turn
 
@@ -27,6 +28,7 @@ class Record:
 
     task: Task
     remarks: tuple[Remark, ...]
+    mark: int = 0  # equal where the same task is asked again
     scores: Mapping[str, float] = field(default_factory=dict)
     in_doubt: frozenset[str] = frozenset()  # members who, if heard at all, were called as others disagreed
 
@@ -45,10 +47,10 @@ class Record:
         brief = replace(
             task.blind(),
             question=_brief(task.question),
-            context=None,
+            context=task.context and _brief(task.context),
             choices=tuple(map(_brief, task.choices)),
         )
-        return cls(brief, tuple(dict.fromkeys(remarks)))
+        return cls(brief, tuple(dict.fromkeys(remarks)), derive(task.question, task.context, *task.choices))
 
     @cached_property
     def alone(self) -> dict[str, Message]:
