@@ -18,6 +18,7 @@ import agentgraph
 from agentgraph.evaluation.settings import Sweep
 from agentgraph.evaluation.trial import trial
 from agentgraph.events import ignore
+from agentgraph.llm.budget import Budget
 from agentgraph.llm.sweep import sweep
 from agentgraph.runs.evaluate import entry_of
 from agentgraph.runs.pool import load_pool, pose_problem
@@ -27,7 +28,7 @@ from agentgraph.team.attack import load_attack
 
 async def train(config: Path, seed: int, caller):
     setup = agentgraph.load(config, {"seed": seed})
-    problem = await pose_problem(setup, load_pool(setup), caller, ignore)
+    problem = await pose_problem(setup, load_pool(setup), Budget(caller, setup.config.train.budget), ignore)
     return (await import_module(TRAINERS[setup.config.train.method]).train(problem)).topology
 
 

@@ -31,7 +31,8 @@ def train(
 
     check_usable(out)
     pool = load_pool(setup)
-    say(f"{len(pool.train):,} tasks to train on, {len(pool.test):,} held out.")
+    tested = f"cross-validated in {len(pool.folds)} folds" if pool.folds else f"{len(pool.test):,} held out"
+    say(f"{len(pool.train):,} tasks to train on, {tested}.")
     preview(workflow.estimate_training(setup, pool), dry_run, as_json)
     with progress() as on_event:
         wait_for(workflow.train(setup, pool, out, on_event))

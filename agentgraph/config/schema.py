@@ -163,7 +163,7 @@ class JudgeScorer(_Section):
 class TaskSettings(TaskFormat):
     train: str | None = None
     test: str | None = None
-    holdout: float = Field(0.3, ge=0, lt=1)
+    holdout: float | None = Field(None, ge=0, lt=1)  # if unset, 0.3, or cross-validation with few labels
 
 
 def _edges(edges: Any) -> list[str]:

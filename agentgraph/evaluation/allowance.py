@@ -28,8 +28,8 @@ class Allowance:
     The limit counts what is really paid. A budget counts stored calls too, so a rerun draws the same sample.
     """
 
-    def __init__(self, caller: Caller, budget: Caps | None = None) -> None:
-        self.caller, self.budget = caller, Budget(caller, budget) if budget else None
+    def __init__(self, caller: Caller, budget: Budget | None = None) -> None:
+        self.caller, self.budget = caller, budget
         caller.tolerate_errors = True  # baselines and attacks give functions inboxes that are new to them
         self._turn = Lock()
 

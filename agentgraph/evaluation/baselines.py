@@ -14,6 +14,7 @@ from agentgraph.graph.program import Program
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.llm.gather import all_of
 from agentgraph.seeds import derive
+from agentgraph.tasks.task import Task
 from agentgraph.team.agent import Agent
 from agentgraph.team.evaluator import Outcome
 from agentgraph.team.team import Team
@@ -91,7 +92,7 @@ async def field(harness: Harness, entry: Entry, own: Candidate, scorecard: Score
     names = wanted(harness, entry)
     picked = {}
     if PICKED.intersection(names):
-        ranks = known_skill(own.team, entry.solo) or await _cross_fitted(harness, own.team)
+        ranks = known_skill(own.team, entry.solo) or await _cross_fitted(harness, own.team, entry.others)
         picked = pick(own.team, ranks, len(harness.tasks))
     if "self-consistency" in names:
         picked["self-consistency"] = await _resampled(harness, picked["best-agent"], scorecard)
@@ -111,13 +112,16 @@ def known_skill(team: Team, solo: Mapping[str, float] | None) -> list[dict[str, 
     return [{name: solo[name] for name in names}] if solo and solo.keys() >= set(names) else []
 
 
-async def _cross_fitted(harness: Harness, team: Team) -> list[dict[str, float]]:
-    """For each fold of the tasks, every agent's accuracy on the other folds."""
+async def _cross_fitted(harness: Harness, team: Team, others: Sequence[Task]) -> list[dict[str, float]]:
+    """Every agent's accuracy on the other tasks. With none, for each fold of these, that on the rest."""
+    if others:
+        harness.advance(len(solvers(team)) * len(harness.tasks))
+        harness = Harness(harness.evaluator, others, harness.phase)
     names, tasks = solvers(team), len(harness.tasks)
     runs = await all_of(harness.run(voters(name, team, [[name]] * tasks)) for name in names)
     scores = np.array([scorecard.scores for scorecard in runs])
-    folds = np.arange(tasks) % FOLDS
-    return [dict(zip(names, scores[:, folds != k].sum(axis=1).tolist(), strict=True)) for k in range(FOLDS)]
+    parts = [scores] if others else [scores[:, np.arange(tasks) % FOLDS != k] for k in range(FOLDS)]
+    return [dict(zip(names, part.sum(axis=1).tolist(), strict=True)) for part in parts]
 
 
 def pick(team: Team, skill: Sequence[Mapping[str, float]], tasks: int) -> dict[str, Candidate]:

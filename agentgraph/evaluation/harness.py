@@ -34,6 +34,7 @@ class Entry:
 
     `topologies` is one graph, or one for each task. It is None only for an estimate made before training.
     `solo` is each agent's accuracy alone, which must come from other tasks than those to be scored.
+    Without it, agents are ranked on the `others`, which are labelled tasks that are not scored here.
     """
 
     topologies: Topology | Sequence[Topology] | None
@@ -41,6 +42,7 @@ class Entry:
     incumbent: Topology | None = None
     solo: Mapping[str, float] | None = None
     baselines: Sequence[str] = BASELINES
+    others: Sequence[Task] = ()
 
     def on(self, places: Sequence[int]) -> "Entry":
         """The entry for a sample of its tasks."""

@@ -86,6 +86,7 @@ class Evaluation(BaseModel):
     notes: list[str] = []
     offered: int | None = None  # tasks, of which `tasks` could be paid for
     left_out: list[str] = []  # baselines that could not
+    folds: int | None = None  # if it is cross-validated: each fold was answered by a team trained without it
     transcripts: list[Conversation] = []  # failed and wrong tasks first
     transcript_counts: dict[str, int] = {}  # how many of them are failed, wrong, unparsed and right
 

@@ -58,6 +58,18 @@ class Scorecard:
         self.onsets: dict[str, int] = {}  # the first task on which each faulty seat's attack did anything
         self.alarms: list[Alarm] = []
 
+    @classmethod
+    def joined(cls, parts: Sequence["Scorecard"]) -> "Scorecard":
+        """The scores, costs and counts of several sets of tasks, as one."""
+        whole = cls(0)
+        whole.scores = np.concatenate([part.scores for part in parts])
+        whole.seconds = np.concatenate([part.seconds for part in parts])
+        for part in parts:
+            whole.outcomes += part.outcomes
+            for name, totals in part.seats.items():
+                whole.seats[name] = _summed([whole.seats[name], totals])
+        return whole
+
     @property
     def tally(self) -> Totals:
         return _summed(self.seats.values())

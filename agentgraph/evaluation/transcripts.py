@@ -1,6 +1,7 @@
 """Which transcripts an evaluation keeps. People open them to see what went wrong."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import chain, zip_longest
 
 from agentgraph.evaluation.results import Conversation
@@ -15,6 +16,13 @@ MISSES = ("failed", "wrong", "unparsed")
 class Transcripts:
     def __init__(self) -> None:
         self.kept: defaultdict[str, list[Outcome]] = defaultdict(list)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Transcripts"]) -> "Transcripts":
+        whole = cls()
+        for kind, outcomes in chain.from_iterable(part.kept.items() for part in parts):
+            whole.kept[kind] += outcomes
+        return whole
 
     def watch(self, index: int, outcome: Outcome) -> None:
         if len(self.kept[kind := outcome_of(outcome)]) < KEPT:

@@ -23,6 +23,10 @@ def kept_own(rows: Sequence[Row]) -> str:
     return "Your own graph was kept: training found none that beats it. " if same else ""
 
 
+def cross_validated(folds: int) -> str:
+    return f"Cross-validated in {folds} folds, each answered by a team that was trained without it. "
+
+
 def standing(rows: Sequence[Row]) -> str:
     """Where the first row stands among the others, in accuracy and then in dollars."""
     if rows[0].counts.failed == rows[0].n:

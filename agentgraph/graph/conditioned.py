@@ -78,9 +78,15 @@ class ConditionedGraph(nn.Module):
         return graph
 
     @property
+    def choices(self) -> list[Topology]:
+        """The graphs that a task may get."""
+        free, required = self.space.free, self.space.required
+        return [Topology(required.union(compress(free, row))) for row in self.candidates.tolist()]
+
+    @property
     def fixed(self) -> Topology:
         """The best single graph for all tasks."""
-        return self._graphs()[0]
+        return self.choices[0]
 
     def forward(self, task_embeddings: Tensor) -> Tensor:
         """Edge logits [T, D], following `space.free`."""
@@ -95,7 +101,7 @@ class ConditionedGraph(nn.Module):
     @torch.no_grad()
     def topologies(self, task_embeddings: ArrayLike) -> list[Topology]:
         embeddings = _matrix(task_embeddings, "task embeddings", columns=len(self.centre))
-        graphs = self._graphs()
+        graphs = self.choices
         return [graphs[g] for batch in embeddings.split(BATCH) for g in self._odds(batch).argmax(1).tolist()]
 
     def fit(
@@ -144,10 +150,6 @@ class ConditionedGraph(nn.Module):
 
     def _indicators(self, graphs: Sequence[Topology]) -> Tensor:
         return torch.tensor([[edge in graph.edges for edge in self.space.free] for graph in graphs]).bool()
-
-    def _graphs(self) -> list[Topology]:
-        free, required = self.space.free, self.space.required
-        return [Topology(required.union(compress(free, row))) for row in self.candidates.tolist()]
 
 
 def _matrix(values: ArrayLike, what: str, rows: int | None = None, columns: int | None = None) -> Tensor:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 
 from agentgraph.events import Callback, Event, ignore
@@ -13,6 +13,7 @@ from agentgraph.llm.settings import Caps
 from agentgraph.llm.steps import Steps, T
 
 Asked = list[tuple[bytes, Request]]
+Wave = dict[bytes, tuple[Request, Usage]]  # calls that are admitted together, with their worst cases
 
 GUESSED_PROMPT = 500  # tokens, for `calls_left` before the first call
 UNCAPPED = 1_000_000  # `calls_left` where no cap binds
@@ -35,6 +36,12 @@ class Budget:
         self._longest: defaultdict[str, int] = defaultdict(int)  # each model's reply, in tokens
         self._charged: dict[bytes, Reply] = {}
         self.paid: dict[Request, Reply] = {}
+
+    def followed_by(self, caps: Caps) -> "Budget":
+        """A further budget, in which the calls charged to this one are free."""
+        later = Budget(self.caller, caps)
+        later._charged, later._longest = dict(self._charged), self._longest.copy()
+        return later
 
     @property
     def calls_left(self) -> int:
@@ -94,9 +101,9 @@ class Budget:
                 return asked
             asked = [(key(request), request) for request in steps.send(replies)]
 
-    def _admit(self, blocked: Iterable[Asked]) -> dict[bytes, tuple[Request, Usage]]:
+    def _admit(self, blocked: Iterable[Asked]) -> Wave:
         """The calls whose worst cases fit together. The rest may fit once these have settled."""
-        wave: dict[bytes, tuple[Request, Usage]] = {}
+        wave: Wave = {}
         total = self.spent
         for asked in blocked:
             new = {key: request for key, request in asked if key not in self._charged and key not in wave}
@@ -110,12 +117,13 @@ class Budget:
                 wave[key], total = (request, worst), more
         return wave
 
-    async def _charge(self, wave: dict[bytes, tuple[Request, Usage]], phase: str) -> None:
-        landed, total = count(self.spent.calls + 1), max(self.calls_total, self.spent.calls + len(wave))
+    async def _answer(self, wave: Wave, phase: str, on_reply: Callable[[], None]) -> Sequence[Reply]:
         asked = [(key, request) for key, (request, _) in wave.items()]
-        replies = await self.caller.answer(
-            asked, phase, lambda: self.on_event(Event(phase, next(landed), total)), tolerate_errors=True
-        )
+        return await self.caller.answer(asked, phase, on_reply, tolerate_errors=True)
+
+    async def _charge(self, wave: Wave, phase: str) -> None:
+        landed, total = count(self.spent.calls + 1), max(self.calls_total, self.spent.calls + len(wave))
+        replies = await self._answer(wave, phase, lambda: self.on_event(Event(phase, next(landed), total)))
         for (key, (request, worst)), reply in zip(wave.items(), replies, strict=True):
             model = self.caller.models[request.model]
             cost = usage(reply, worst).at(model)
@@ -126,3 +134,28 @@ class Budget:
             self.by_phase[phase] += cost
         metrics = {"tokens": self.spent.tokens, "usd": self.spent.usd}
         self.on_event(Event(phase, self.spent.calls, self.calls_total, metrics=metrics))
+
+
+class SharedBudget(Budget):
+    """One of several budgets that draw on a `payer`, which is charged only for calls that are new to it.
+
+    When the payer has no room, this one ends too, and is `cut_short`.
+    """
+
+    def __init__(self, payer: Budget, caps: Caps, phase: str) -> None:
+        super().__init__(payer.caller, caps)
+        self.payer, self.phase, self.cut_short = payer, phase, False
+
+    def _admit(self, blocked: Iterable[Asked]) -> Wave:
+        wanted = super()._admit(blocked)
+        new = self.payer._admit([(key, request)] for key, (request, _) in wanted.items())
+        wave = {key: call for key, call in wanted.items() if key in self.payer._charged} | new
+        if wanted and not wave:
+            self.caps, self.cut_short = Caps(calls=self.spent.calls), True
+        return wave
+
+    async def _answer(self, wave: Wave, phase: str, on_reply: Callable[[], None]) -> Sequence[Reply]:
+        known = self.payer._charged
+        if new := {key: call for key, call in wave.items() if key not in known}:
+            await self.payer._charge(new, self.phase)
+        return [known[key] for key in wave]

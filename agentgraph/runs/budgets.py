@@ -10,16 +10,17 @@ from agentgraph.runs.setup import Setup
 
 EVALUATION = 2  # times training's budget, unless evaluate.budget is set
 TRAINING_SHARE = 2 / 3  # of a limit that an evaluation must fit in too
+FOLDS_SHARE = 0.7  # of the evaluation's budget, at most, for the trainings of a cross-validation
 
 
 def training_budget(setup: Setup, evaluated: bool) -> Caps:
     """`train.budget`, or as much of it as the limit allows."""
-    return _least(setup.config.train.budget, _scaled(setup.limit(), TRAINING_SHARE if evaluated else 1))
+    return _least(setup.config.train.budget, scaled(setup.limit(), TRAINING_SHARE if evaluated else 1))
 
 
 def evaluation_budget(setup: Setup, trained: Spend) -> tuple[Caps, str]:
     """What may follow a training that spent so much, and the settings that decide it."""
-    own = setup.config.evaluate.budget or _scaled(setup.config.train.budget, EVALUATION)
+    own = setup.config.evaluate.budget or scaled(setup.config.train.budget, EVALUATION)
     rest = {unit: max(cap - getattr(trained, unit), 0) for unit, cap in _caps(setup.limit()).items()}
     budget = _least(own, Caps(**rest))
     units = _caps(own).keys() | _caps(setup.config.limit).keys()
@@ -50,7 +51,7 @@ def _caps(caps: Caps | None) -> dict[str, Any]:
     return caps.model_dump(exclude_none=True) if caps else {}
 
 
-def _scaled(caps: Caps | None, factor: float) -> Caps:
+def scaled(caps: Caps | None, factor: float) -> Caps:
     return Caps(**{unit: type(cap)(cap * factor) for unit, cap in _caps(caps).items()})
 
 

@@ -7,6 +7,7 @@ from statistics import fmean
 from pydantic import BaseModel, computed_field
 
 from agentgraph.errors import LimitReached
+from agentgraph.graph.program import MODEL
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Spend, Usage
 from agentgraph.llm.request import CHARACTERS_PER_TOKEN
@@ -20,7 +21,7 @@ from agentgraph.team.executor import Slot, reads
 TYPICAL_REPLY = 300  # tokens, unless a model's `max_tokens` is lower
 STATEMENT = 8  # tokens in which a local model names the option that it scored highest
 SAMPLE = 50  # tasks whose prompts are measured
-IF_NEEDED = "if needed"  # the phase of the calls that a condition or a graph per task may save
+IF_NEEDED = "if needed"  # the phase of the calls that a condition, a gate or a graph per task may save
 
 Size = int | Mapping[str, int] | Caps
 """A phase's calls, its calls by model, or the training budget that it may use up."""
@@ -35,6 +36,9 @@ class Cost(BaseModel):
 
     def over(self, caps: Caps) -> str | None:
         return Spend(self.calls, self.tokens, self.usd or 0).over(caps)
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return _sum([self, other])
 
     def scaled(self, share: float) -> "Cost":
         return Cost(
@@ -75,10 +79,14 @@ class CostEstimate(BaseModel):
         """The cap of the limit that the total is over."""
         return self.total.over(self.limit) if self.limit else None
 
+    @property
+    def sure(self) -> Cost:
+        """The part that nothing can save."""
+        return _sum([cost for phase, cost in self.phases.items() if phase != IF_NEEDED])
+
     def refuse_excess(self, stored: int = 0) -> None:
         """For work that cannot be sampled. At best, the `stored` calls are all among those that it needs."""
-        sure = _sum([cost for phase, cost in self.phases.items() if phase != IF_NEEDED])
-        due = sure.scaled(max(1 - stored / max(sure.calls, 1), 0))
+        due = self.sure.scaled(max(1 - stored / max(self.sure.calls, 1), 0))
         if self.limit and (unit := due.over(self.limit)):
             raise LimitReached(
                 f"This would take about {getattr(due, unit):,g} {unit}, over limit.{unit} = "
@@ -88,13 +96,22 @@ class CostEstimate(BaseModel):
 
 
 def estimate(
-    setup: Setup, tasks: Sequence[Task], phases: Mapping[str, Size], capped: bool = True
+    setup: Setup, tasks: Sequence[Task], phases: Mapping[str, Size], capped: bool = True, menus: bool = False
 ) -> CostEstimate:
-    """`capped` is for commands that try many graphs, and so have a default limit."""
+    """`capped` is for commands that try many graphs, and so have a default limit.
+
+    With `menus`, a seat's calls are shared evenly among the models on its menu.
+    """
     sample = [task.blind() for task in tasks[:: len(tasks) // SAMPLE + 1]]
-    each = _typical_calls(setup, sample, setup.space.shape("random") if capped else setup.topology)
-    seats = Counter(node.model for node in setup.team.nodes.values() if isinstance(node, Agent))
+    agents = [node for node in setup.team.nodes.values() if isinstance(node, Agent)]
+    seats = Counter(agent.model for agent in agents)
     shares = {name: count / seats.total() for name, count in seats.items()}
+    offered = {name: [_options(a) if menus else [name] for a in agents if a.model == name] for name in seats}
+    each = _typical_calls(setup, sample, setup.space.shape("random") if capped else setup.topology)
+    dearest = sum(max(each[m].usd for m in menu) for listed in offered.values() for menu in listed)
+    each |= {
+        name: _mean([_mean([each[m] for m in menu]) for menu in listed]) for name, listed in offered.items()
+    }
     functions = {
         name for name, model in setup.models.items() if model.price is None and model.max_tokens == 0
     }
@@ -116,8 +133,21 @@ def estimate(
         return Cost(calls=total.calls, tokens=total.tokens, usd=total.usd if known else None)
 
     notes = _price_notes(setup, functions)
+    if priced and (even := spend(seats).usd) and dearest > 1.05 * even:
+        notes.append(
+            "This shares each seat's calls evenly among its menu's models. With the dearest of each, "
+            f"a call costs {dearest / even:.1f} times as much. A `usd` in train.budget or limit bounds that."
+        )
     costs = {phase: cost(size) for phase, size in phases.items()}
     return CostEstimate(phases=costs, limit=setup.limit(capped), notes=notes)
+
+
+def _options(agent: Agent) -> Sequence[str]:
+    return next((menu.options for menu in agent.menus if menu.name == MODEL), [agent.model])
+
+
+def _mean(calls: Sequence[Spend]) -> Spend:
+    return Spend(1, round(fmean(call.tokens for call in calls)), fmean(call.usd for call in calls))
 
 
 def _price_notes(setup: Setup, functions: Collection[str]) -> list[str]:
@@ -141,7 +171,7 @@ def _price_notes(setup: Setup, functions: Collection[str]) -> list[str]:
 
 
 def calls_per_task(setup: Setup, topology: Topology) -> Counter[str]:
-    """By model. A gate may make it fewer."""
+    """By model, with everyone called."""
     return Counter(agent.model for agent, _ in _turns(setup, topology))
 
 
@@ -162,7 +192,8 @@ def _typical_calls(setup: Setup, sample: Sequence[Task], topology: Topology) -> 
     }
     inputs = defaultdict(list)
     for agent, read in _turns(setup, topology):
-        inputs[agent.model].append(prompt[agent.name] + sum(said.get(name, 0) for name, _ in read))
+        for model in _options(agent):
+            inputs[model].append(prompt[agent.name] + sum(said.get(name, 0) for name, _ in read))
     otherwise = [fmean(prompt.values() or [0])]
     # A function reads and writes no tokens, which its cap of 0 says.
     return {

@@ -7,7 +7,7 @@ from agentgraph.errors import LimitReached
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.ledger import Spend
 from agentgraph.runs.estimate import CostEstimate
-from agentgraph.runs.predict import answer
+from agentgraph.runs.predict import answer, sure_graphs
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
 
@@ -17,14 +17,24 @@ PILOT = 3  # tasks
 async def refuse_excess(
     setup: Setup, tasks: Iterable[Task], total: int, estimate: CostEstimate, caller: Caller
 ) -> None:
-    """Calls can be counted beforehand, but the length of replies cannot. The pilot's calls are reused."""
-    stored = len(caller.store)
-    if estimate.exceeds in (None, "calls") or not all(model.reuse for model in setup.models.values()):
+    """Calls can be counted beforehand, but the length of replies cannot. The pilot's calls are reused.
+
+    Only members who are always called count, since a few tasks say little of how often the others will be.
+    """
+    stored, sure = len(caller.store), estimate.sure
+    over = estimate.limit and sure.over(estimate.limit)
+    if over in (None, "calls") or not all(model.reuse for model in setup.models.values()):
         estimate.refuse_excess(stored)
         return
     pilot = [transcript async for transcript in answer(setup, islice(tasks, PILOT), caller)]
-    times = total / len(pilot) * max(1 - stored / estimate.total.calls, 0)
-    turns = [turn for transcript in pilot for turn in transcript.turns]
+    times = total / len(pilot) * max(1 - stored / sure.calls, 0)
+    live = [graph.live(setup.team.rounds) for graph in sure_graphs(setup, [told.task for told in pilot])]
+    turns = [
+        turn
+        for transcript, slots in zip(pilot, live, strict=True)
+        for turn in transcript.turns
+        if (turn.message.sender, turn.message.round) in slots or turn is transcript.turns[-1]
+    ]
     usd = sum(turn.reply.usd or 0 for turn in turns if turn.reply)
     due = Spend(tokens=round(times * sum(turn.tokens for turn in turns)), usd=times * usd)
     if unit := due.over(caller.limit.caps):

@@ -11,12 +11,10 @@ from typing import TYPE_CHECKING
 from agentgraph.errors import InputError
 from agentgraph.events import Callback, Event
 from agentgraph.llm.budget import Budget
-from agentgraph.llm.caller import Caller
-from agentgraph.runs.budgets import training_budget
 from agentgraph.runs.setup import Setup, Tasks
 from agentgraph.selection.settings import SELECTORS
 from agentgraph.tasks.read import format_of, make_tasks, read_tasks, read_together
-from agentgraph.tasks.split import fingerprint, holdout, overlap, shuffled
+from agentgraph.tasks.split import fingerprint, folds, holdout, overlap, shuffled
 from agentgraph.tasks.tables import read_table
 from agentgraph.tasks.task import Task
 from agentgraph.tasks.text import fold
@@ -28,16 +26,26 @@ if TYPE_CHECKING:
     from agentgraph.training.problem import Problem
 
 PROBE_SHARE = 0.1  # of the budget, at most
+HOLDOUT = 0.3
+FEW_LABELS, FOLDS = 100, 5  # up to so many, a holdout would be too small to tell anything
 
 
 @dataclass(frozen=True)
 class Pool:
-    """No training task occurs among the test tasks. `ranking` comes from a file that `select` wrote."""
+    """No training task occurs among the test tasks. `ranking` comes from a file that `select` wrote.
+
+    `folds` divide the training tasks, where these are cross-validated in the place of a test.
+    """
 
     train: list[Task]
     test: list[Task]
     ranking: list[Task] | None = None
     notes: list[str] = field(default_factory=list)
+    folds: list[list[Task]] = field(default_factory=list)
+
+    @property
+    def evaluated(self) -> list[Task]:
+        return self.train if self.folds else self.test
 
     def digests(self) -> dict[str, str]:
         """Of the tasks as read, so that saving a file in another format changes nothing."""
@@ -55,8 +63,13 @@ def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = Non
             )
     pool, held = _read(setup, train, settings.test if test is None else test)
     pool = everything = setup.gradable(pool)
-    if held is None:
-        pool, held = holdout(pool, settings.holdout, setup.config.seed)
+    parts = []
+    if held is None and settings.holdout is None and len(pool) <= FEW_LABELS:
+        held, parts = [], folds(pool, FOLDS, setup.config.seed)
+    elif held is None:
+        pool, held = holdout(
+            pool, HOLDOUT if settings.holdout is None else settings.holdout, setup.config.seed
+        )
     elif shared := set(map(fingerprint, overlap(pool, held))):
         pool = [task for task in pool if fingerprint(task) not in shared]
         if not pool:
@@ -64,17 +77,15 @@ def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = Non
         notes.append(
             f"Training leaves out {len(everything) - len(pool):,} of its tasks, which are also test tasks."
         )
-    held = setup.gradable(held) if settings.holdout else []
+    held = setup.gradable(held) if settings.holdout != 0 else []
     select = setup.config.train.select
     ranking = None if select in SELECTORS else _read_ranking(Path(select), pool, everything)
-    return Pool(pool, held, ranking, notes)
+    return Pool(pool, held, ranking, notes, parts)
 
 
 async def pose_problem(
-    setup: Setup, pool: Pool, caller: Caller, on_event: Callback, probe: bool = True, evaluated: bool = False
+    setup: Setup, pool: Pool, budget: Budget, on_event: Callback, probe: bool = True
 ) -> Problem:
-    """`evaluated` keeps part of the limit for an evaluation that follows."""
-    budget = Budget(caller, training_budget(setup, evaluated), on_event)
     evaluator = setup.evaluator(budget)
     if probe:
         opening = shuffled(pool.train, setup.config.seed)[0]

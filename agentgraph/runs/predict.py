@@ -1,5 +1,6 @@
 """The `predict` and `ask` workflows: a team at work, under no threat."""
 
+from collections import Counter
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
 from dataclasses import asdict, dataclass
@@ -8,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from agentgraph.events import Alarm
+from agentgraph.graph.topology import Topology
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.request import Failure
 from agentgraph.runs.defence import cautions, further_calls, open_guard
 from agentgraph.runs.estimate import IF_NEEDED, SAMPLE, CostEstimate, calls_per_task, estimate
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
-from agentgraph.team.executor import Rollout, Transcript, feed_back, play
+from agentgraph.team.executor import Rollout, Transcript, feed_back, gated, play
 
 ROUTED_TOGETHER = 256  # tasks that are embedded at once, where each has its own graph
 
@@ -51,21 +53,32 @@ def estimate_prediction(setup: Setup, tasks: Iterable[Task]) -> tuple[CostEstima
     """The cost and the number of tasks, in one pass that keeps only a few."""
     remaining = iter(tasks)
     sample = list(islice(remaining, SAMPLE))
-    count = len(sample) + sum(1 for _ in remaining)
-    widest = setup.space.shape("complete") if setup.conditioned else setup.topology
-    conditional = (condition.member for condition in setup.team.conditions)
-    sure = calls_per_task(setup, setup.topology.without(*conditional))
-    phases = {"predict": sure, IF_NEEDED: calls_per_task(setup, widest) - sure}
+    graphs = Counter(sure_graphs(setup, chain(sample, remaining)))
+    count, sure = graphs.total(), Counter[str]()
+    for graph, times in graphs.items():
+        sure.update({model: each * times for model, each in calls_per_task(setup, graph).items()})
+    widest = calls_per_task(setup, setup.space.shape("complete") if setup.conditioned else setup.topology)
     if setup.defence:
-        phases[IF_NEEDED] += further_calls(setup)
-    sizes = {
-        phase: {model: each * count for model, each in calls.items()}
-        for phase, calls in phases.items()
-        if calls or phase != IF_NEEDED
-    }
-    cost = estimate(setup, sample, sizes, capped=False)
+        widest += further_calls(setup)
+    spare = Counter({model: each * count for model, each in widest.items()}) - sure
+    cost = estimate(setup, sample, {"predict": sure} | ({IF_NEEDED: spare} if spare else {}), capped=False)
     cost.notes += cautions(setup, setup.defence)
     return cost, count
+
+
+def sure_graphs(setup: Setup, tasks: Iterable[Task]) -> Iterator[Topology]:
+    """For each task, the part of its graph that no condition, gate or routing can skip."""
+    team, graph = setup.team, setup.topology
+    if setup.conditioned:
+        graph = Topology(frozenset.intersection(*(one.edges for one in setup.graph.choices)))
+    graph = graph.without(*(condition.member for condition in team.conditions))
+    learning = team.online_learners
+    moved = Topology(frozenset(edge for edge in graph.edges if edge.receiver not in learning))
+    for task in tasks:
+        # A gate may have to embed the task, which is worth it only where a limit hangs on the count.
+        yield gated(team, graph, task.blind()) if team.learners and setup.config.limit else graph
+        if learning and task.answer is not None:  # from here on, nobody knows whom their gates will hear
+            graph = moved
 
 
 async def answer(setup: Setup, tasks: Iterable[Task], caller: Caller) -> AsyncGenerator[Transcript, None]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agentgraph.errors import InputError
 from agentgraph.events import Callback, ignore
+from agentgraph.llm.budget import Budget
 from agentgraph.runs.budgets import training_budget
 from agentgraph.runs.estimate import CostEstimate, estimate
 from agentgraph.runs.pool import Pool, pose_problem
@@ -36,8 +37,9 @@ async def select(
             "train.select names a ranking file. Choose a selector, as in --set train.select=eki."
         )
     async with setup.calling(store) as caller:
+        budget = Budget(caller, training_budget(setup, evaluated=False), on_event)
         probe = setup.config.train.select not in PASSIVE
-        problem = await pose_problem(setup, pool, caller, on_event, probe)
+        problem = await pose_problem(setup, pool, budget, on_event, probe)
         from agentgraph.training.ranking import rank
 
         ranked = await rank(problem, share=1)

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,11 +23,12 @@ from agentgraph.llm.settings import Caps
 from agentgraph.llm.store import Store
 from agentgraph.runs import trust
 from agentgraph.runs.archive import Archive, check_usable, locked
-from agentgraph.runs.budgets import cut_notes, evaluation_budget, training_budget
+from agentgraph.runs.budgets import FOLDS_SHARE, cut_notes, evaluation_budget, scaled, training_budget
 from agentgraph.runs.copies import secret_place
 from agentgraph.runs.estimate import CostEstimate, estimate
 from agentgraph.runs.evaluate import evaluate_trained, planned_calls
 from agentgraph.runs.folder import CONFIG, GRAPH, LEARNERS, NORMAL, STORE, TRAINED_ON, WEIGHTS, Run
+from agentgraph.runs.learn import learn
 from agentgraph.runs.pool import Pool, pose_problem
 from agentgraph.runs.records import Results, task_mark
 from agentgraph.runs.setup import Setup, with_graph
@@ -36,21 +36,22 @@ from agentgraph.tasks.read import format_of
 from agentgraph.team.agent import Agent
 
 if TYPE_CHECKING:
-    from agentgraph.training.problem import Trained, Trainer
-
-TRAINERS = {"planner": "agentgraph.training.planner.train", "reinforce": "agentgraph.training.reinforce"}
+    from agentgraph.training.problem import Trained
 
 
 def estimate_training(setup: Setup, pool: Pool) -> CostEstimate:
     """`train` covers task selection too, as its budget does."""
     # Making these checks the caps and the threat.
     setup.evaluator(Budget(Caller(setup.models, limit=setup.limit()), setup.config.train.budget))
-    cost = estimate(setup, pool.train, {"train": training_budget(setup, bool(pool.test))})
-    if pool.test:
+    cost = estimate(setup, pool.train, {"train": training_budget(setup, bool(pool.evaluated))}, menus=True)
+    if pool.evaluated:
         trained = cost.phases["train"]
         budget, cap = evaluation_budget(setup, Spend(trained.calls, trained.tokens, trained.usd or 0))
         check_enforceable(budget, setup.models, "evaluate.budget")
-        whole = estimate(setup, pool.train, {"": planned_calls(setup, pool.test, trained=False)}).total
+        calls = planned_calls(setup, pool.evaluated, trained=False)
+        whole = estimate(setup, pool.train, {"": calls}, menus=True).total
+        if pool.folds:  # at worst, no fold's training repeats a call
+            whole += trained.scaled(len(pool.folds)).within(scaled(budget, FOLDS_SHARE))
         cost.phases["evaluate"] = whole.within(budget)
         if whole.over(budget):
             cost.notes.append(
@@ -74,23 +75,24 @@ async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore
     )
     setup = replace(setup, config=setup.config.model_copy(update={"tasks": tasks}))
     with _opened(setup, pool, out) as (archive, store):
-        if archive.repeats and _outspent(Run(out), training_budget(setup, bool(pool.test))):
+        caps = training_budget(setup, bool(pool.evaluated))
+        if archive.repeats and _outspent(Run(out), caps):
             return with_graph(setup, Run(out))
         async with Caller(setup.models, store, setup.limit()) as caller:
-            problem = await pose_problem(setup, pool, caller, on_event, evaluated=bool(pool.test))
-            trainer: Trainer = import_module(TRAINERS[setup.config.train.method]).train
-            trained = await trainer(problem)
-            cut = _checked(setup, problem.budget)
+            budget = Budget(caller, caps, on_event)
+            problem = await pose_problem(setup, pool, budget, on_event)
+            trained = await learn(setup, problem)
+            cut = _checked(setup, budget)
             results = Results(
                 edges=list(map(str, trained.topology)),
                 before=list(map(str, setup.before)),
                 train_tasks=len(pool.train),
                 test_tasks=len(pool.test),
-                spent=problem.budget.by_phase,
+                spent=budget.by_phase,
                 findings=trained.findings,
                 notes=[*pool.notes, *cut, *archive.notes],
             )
-            paid, grader = problem.budget.paid, problem.evaluator.grader
+            paid, grader = budget.paid, problem.evaluator.grader
             normal = await record_normal(trained.team, trained.topology, pool.train, paid, grader)
             learned = _learned(setup, pool, trained) | {
                 NORMAL: RECORDS.dump_json(normal, exclude_defaults=True)
@@ -98,9 +100,9 @@ async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore
             if moved := archive.commit(learned, results, store):
                 results.notes.append(f"This folder's earlier result is kept in {moved.relative_to(out)}.")
             trust.adopt(Run(out))
-            if pool.test:
+            if pool.evaluated:
                 with _graph_is_safe(out):
-                    await evaluate_trained(with_graph(setup, Run(out)), pool.test, caller, results, on_event)
+                    await evaluate_trained(setup, Run(out), pool, budget, results, on_event)
             archive.save_results(results)
     if results.evaluation and (team := results.evaluation.team).counts.failed == team.n:
         raise RunError(

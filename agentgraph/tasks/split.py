@@ -32,10 +32,8 @@ def holdout(tasks: Sequence[Task], share: float, seed: int) -> tuple[list[Task],
         raise InputError(f"The holdout is a share from 0 to below 1, not {share}.")
     if share == 0:
         return list(tasks), []
-    ranks = [derive("holdout", seed, fingerprint(task)) for task in tasks]
+    ranks = _ranks(tasks, seed)
     copies = Counter(ranks)
-    if len(copies) < 2:
-        raise InputError("A holdout needs at least two different tasks. Add tasks, or set the holdout to 0.")
     held, wanted = set(), max(1, round(share * len(tasks)))
     for rank in sorted(copies)[:-1]:  # the last always stays for training
         if wanted <= 0:
@@ -44,6 +42,21 @@ def holdout(tasks: Sequence[Task], share: float, seed: int) -> tuple[list[Task],
         wanted -= copies[rank]
     train = [task for task, rank in zip(tasks, ranks, strict=True) if rank not in held]
     return train, [task for task, rank in zip(tasks, ranks, strict=True) if rank in held]
+
+
+def folds(tasks: Sequence[Task], count: int, seed: int) -> list[list[Task]]:
+    """At most `count` parts of about one size, for cross-validation. Copies of one question share a fold."""
+    ranks, parts = _ranks(tasks, seed), [list[Task]() for _ in range(count)]
+    for rank in sorted(set(ranks)):
+        min(parts, key=len).extend(task for task, own in zip(tasks, ranks, strict=True) if own == rank)
+    return list(filter(None, parts))
+
+
+def _ranks(tasks: Sequence[Task], seed: int) -> list[int]:
+    ranks = [derive("holdout", seed, fingerprint(task)) for task in tasks]
+    if len(set(ranks)) < 2:
+        raise InputError("A holdout needs at least two different tasks. Add tasks, or set the holdout to 0.")
+    return ranks
 
 
 def overlap(train: Iterable[Task], test: Iterable[Task]) -> list[Task]:

@@ -9,6 +9,7 @@ from agentgraph.errors import LimitReached, RunError
 from agentgraph.evaluation.allowance import Allowance
 from agentgraph.evaluation.evaluate import evaluate
 from agentgraph.graph.topology import Topology
+from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.function import FunctionModel
 from agentgraph.llm.request import Reply
@@ -25,7 +26,8 @@ def priced(skill, dollars, **options):
 def team(limit=None, budget=None, players=None):
     players = players or {name: priced(0.7, 1, follows=True) for name in "abcd"}
     plain = lab_of(players)
-    return plain, replace(plain, runner=Allowance(Caller(players, limit=limit), budget))
+    caller = Caller(players, limit=limit)
+    return plain, replace(plain, runner=Allowance(caller, budget and Budget(caller, budget)))
 
 
 @pytest.mark.parametrize("where", ["limit", "budget"])

@@ -90,14 +90,15 @@ async def test_a_failed_call_scores_zero_and_is_counted_apart():
         0: Reply("", failure="overflow"),
         1: Reply("Let me think", 1, 1, cut_off=True),
         2: Reply("The answer is (A).", 1, 1),
+        3: Reply("Let me think", 1, 1),
     }
     evaluator = lab_of({"a": Player(instead=lambda request: odd.get(int(request.task.id)))})
     result = await evaluate(evaluator, quiz(10), entry_of(evaluator, baselines=[]))
     assert result.team.counts.model_dump() == {
-        **{"right": 7, "wrong": 1, "unparsed": 1, "failed": 1},
-        **{"unparsed_replies": 1, "failed_calls": 1, "cut_off": 1},
+        **{"right": 6, "wrong": 1, "unparsed": 1, "failed": 2},
+        **{"unparsed_replies": 1, "failed_calls": 2, "cut_off": 1},
     }
-    assert (result.team.n, result.team.accuracy, result.transcripts[0].score) == (10, 0.7, None)
+    assert (result.team.n, result.team.accuracy, result.transcripts[0].score) == (10, 0.6, None)
     assert len(result.notes) == 2
 
 

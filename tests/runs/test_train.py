@@ -162,7 +162,7 @@ def test_bad_input_is_refused_before_any_call(project, endpoint, setting, said):
 
 
 def test_a_ranking_feeds_training_and_holds_no_test_task(project):
-    project.save(tasks={"train": "train.jsonl"})
+    project.save(tasks={"train": "train.jsonl", "holdout": 0.3})
     project("select", "team.yaml", "--out", "ranking.jsonl")
     ranked = [line["id"] for line in project.lines("ranking.jsonl")]
     assert len(set(ranked)) == 56

@@ -60,6 +60,7 @@ class _Page:
     def __init__(self, run: Run) -> None:
         self.run, self.evaluation = run, run.results.evaluation
         self.name = run.path.resolve().name
+        self.tested = "cross-validated" if self.evaluation and self.evaluation.folds else "held-out"
         self.members = members(run.config)
         self.spent = sum(run.results.spent.values(), Spend())
         self.total = sum(run.ledger.values(), Tally())
@@ -85,7 +86,9 @@ class _Page:
         ]
         series = [Series("the trainer's estimate of its best graph", points, dots=len(points) < 40)]
         if points and self.after:
-            series.append(Series("held-out result", [_measured(self.spent.calls, self.after)], joined=False))
+            series.append(
+                Series(f"{self.tested} result", [_measured(self.spent.calls, self.after)], joined=False)
+            )
         return chart(series, "model calls in training", "accuracy")
 
     def frontier(self) -> Markup:
@@ -98,7 +101,7 @@ class _Page:
         measured = [_measured(getattr(row, unit), row) for row in rows]
         series = [
             Series("frontier, as the trainer estimates it", sorted(points)),
-            Series("held-out result", measured[:1], joined=False),
+            Series(f"{self.tested} result", measured[:1], joined=False),
             Series("baselines", [point._replace(spread=None) for point in measured[1:]], joined=False),
         ]
         return chart(series, f"{unit} per task", "accuracy")
