@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,6 +11,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 import httpx2
 import openai
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from agentgraph.llm.model import ATTEMPTS, Transient
 
@@ -20,6 +21,7 @@ LARGEST_RESPONSE = 16 * 2**20
 HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "agentgraph"}
 
 _trusted_certificates = cache(ssl.create_default_context)
+_trace_context = TraceContextTextMapPropagator()  # without baggage, which is not meant for a provider
 
 
 class Endpoint:
@@ -49,24 +51,52 @@ class Endpoint:
 
     async def _sign(self, request: httpx2.Request) -> None:
         """Replaces every header, as the client fills them from the environment whatever the URL."""
-        request.headers = self._headers
+        request.headers = self._headers.copy()
+        _trace_context.inject(request.headers)
 
     async def _bound(self, response: httpx2.Response) -> None:
         self._reached = True
         response.stream = _Bounded(response.stream)
 
-    async def post(self, body: bytes) -> httpx2.Response:
-        """The response, whatever its status. The client's own parsing would accept any JSON as a reply."""
+    async def post(
+        self, body: bytes, on_event: Callable[[Any], None] | None = None
+    ) -> httpx2.Response | None:
+        """The response, whatever its status. The client's own parsing would accept any JSON as a reply.
+
+        If it is a stream, `on_event` gets the JSON of each event instead, and nothing is returned.
+        """
         try:
             async with asyncio.timeout(self._timeout):
-                return await self._client.post(self._url, content=body, cast_to=httpx2.Response)
+                response = await self._client.post(
+                    self._url, content=body, cast_to=httpx2.Response, stream=on_event is not None
+                )
+                return await self._follow(response, on_event) if on_event else response
         except openai.APIStatusError as error:
             return error.response
         except TimeoutError:
             why = f"no reply in {self._timeout:g} s. Raise timeout, or lower max_concurrency."
             raise Transient(why, attempts=8) from None
-        except (openai.APIConnectionError, aiohttp.ClientError) as error:
+        except (openai.APIConnectionError, httpx2.TransportError, aiohttp.ClientError) as error:
             raise self._lost(error) from None
+
+    async def _follow(
+        self, response: httpx2.Response, on_event: Callable[[Any], None]
+    ) -> httpx2.Response | None:
+        try:
+            if "text/event-stream" not in response.headers.get("content-type", ""):
+                await response.aread()
+                return response
+            async for event in openai.AsyncStream(cast_to=object, response=response, client=self._client):
+                on_event(event)
+        except openai.APIConnectionError:
+            raise
+        except openai.APIError as error:
+            on_event({"error": error.body or error.message})
+        except (ValueError, RecursionError):
+            raise Transient("the stream holds an event that is not JSON") from None
+        finally:
+            await response.aclose()
+        return None
 
     def _lost(self, error: BaseException) -> Transient:
         """The client reports any broken connection as a timeout, so this goes by aiohttp's own error."""

@@ -13,6 +13,7 @@ from agentgraph.llm.model import Model, Transient
 from agentgraph.llm.prices import list_price
 from agentgraph.llm.request import Reply, Request
 from agentgraph.llm.settings import OPENAI, ModelSettings
+from agentgraph.llm.stream import Stream
 
 if TYPE_CHECKING:  # the client is slow to import, and an estimate or a replay does without it
     from agentgraph.llm.endpoint import Endpoint
@@ -45,17 +46,13 @@ class OpenAIModel(Model):
         return self._identity
 
     async def complete(self, request: Request) -> Reply:
-        body = self._body(request)
-        self._endpoint = self._endpoint or self._open()
+        body, stream = self._body(request), self._stream(request)
         try:
-            response = await self._endpoint.post(json.dumps(body).encode())
-            content = response.content
-            # Some servers quote the key. One as short as "ollama" is a placeholder, and maybe a word.
-            if len(self._key) >= 8:
-                content = content.replace(self._key.encode(), b"[key]")
-            reply = read_response(response.status_code, response.headers, content, bool(request.body))
+            reply = await self._exchange(body, stream, whole=bool(request.body))
         except Transient as fault:
             fault.args = (self._quote(str(fault)),)
+            if stream and stream.begun:  # a second attempt would not go on from what has been heard
+                fault.attempts = 1
             raise fault from None
         except Rejected as rejection:
             if "max_tokens" in body and rejection.renames_cap:
@@ -68,12 +65,31 @@ class OpenAIModel(Model):
             return replace(reply, text="", message=None, cut_off=False, failure="overflow")
         return reply
 
+    async def _exchange(self, body: dict[str, Any], stream: Stream | None, whole: bool) -> Reply:
+        endpoint = self._endpoint = self._endpoint or self._open()
+        response = await endpoint.post(json.dumps(body).encode(), stream.add if stream else None)
+        if stream and response is None:
+            return read_response(200, {}, self._keyless(json.dumps(stream.completion()).encode()), whole)
+        assert response
+        return read_response(response.status_code, response.headers, self._keyless(response.content), whole)
+
+    def _stream(self, request: Request) -> Stream | None:
+        if not (hear := request.on_delta):
+            return None
+        return Stream(lambda delta: hear(json.loads(self._keyless(json.dumps(delta).encode()))))
+
+    def _keyless(self, content: bytes) -> bytes:
+        """Some servers quote the key. One as short as "ollama" is a placeholder, and maybe a word."""
+        return content.replace(self._key.encode(), b"[key]") if len(self._key) >= 8 else content
+
     def _body(self, request: Request) -> dict[str, Any]:
         body = {**self._fields, "messages": [{"role": role, "content": text} for role, text in request.chat]}
         own = json.loads(request.body) if request.body else {}
         body |= {name: value for name, value in own.items() if name not in CAPS}
         if cap := own_cap(own) or self.max_tokens:
             body[self._cap_field] = cap
+        if request.on_delta:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
         return body
 
     def _open(self) -> "Endpoint":

@@ -1,16 +1,18 @@
 """What goes to a model and what comes back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from agentgraph.tasks.task import Task
 
 Chat = tuple[tuple[str, str], ...]
 """(role, content) pairs, as in the chat completions API."""
 
-Failure = Literal["overflow", "refused", "rejected", "cut_off", "error"]
+Failure = Literal["overflow", "refused", "rejected", "cut_off", "error", "unavailable"]
 """The prompt was too long; the model or its filter declined; the endpoint turned this request down for
-another reason; the reply stopped at `max_tokens`, short of an answer; or a function raised."""
+another reason; the reply stopped at `max_tokens`, short of an answer; a function raised; or a server went on
+without a model that was down or late."""
 
 CHARACTERS_PER_TOKEN = 4  # where no tokenizer has counted them
 
@@ -35,6 +37,9 @@ class Request:
 
     `task` (without its gold answer) and `inbox` are what `chat` was written from, for models that
     read structure instead of text.
+
+    `on_delta` hears each piece of the assistant's message as an endpoint writes it. It hears nothing of a
+    reply that is stored, shared or from another provider. A call that breaks off after that is not retried.
     """
 
     model: str
@@ -45,6 +50,8 @@ class Request:
     body: str = ""  # a chat completions request as JSON, whose fields win over `chat` and the model's own
     task: Task | None = field(default=None, compare=False)
     inbox: Inbox = field(default=(), compare=False)
+    member: str = field(default="", compare=False)  # who asks
+    on_delta: Callable[[dict[str, Any]], None] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -49,7 +49,7 @@ class Agent:
         options = kind_of(task).options(task) if role.answers else ()
         body = to_body(response_format(task, schema)) if schema else ""
         return Request(
-            self.model, chat, options, (self.twin, repeat), self.choices, body, task=task, inbox=inbox
+            self.model, chat, options, (self.twin, repeat), self.choices, body, task, inbox, member=self.name
         )
 
     def say(self, task: Task, text: str) -> Message:
