@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -60,6 +61,14 @@ class GraphDistribution(nn.Module):
         graph.logits.data = confidence * torch.tensor(signs).float()
         places = [place.get(node, len(place)) for node in space.nodes]
         graph.scores.data = -confidence * torch.tensor(places).float()
+        return graph
+
+    @classmethod
+    def matching(cls, space: GraphSpace, draws: Sequence[Topology], ordered: Topology) -> Self:
+        """A distribution in the speaking order of one graph, with each edge as frequent as in these draws."""
+        graph, counts = cls.around(space, ordered), Counter(edge for draw in draws for edge in draw.edges)
+        chances = torch.tensor([(counts[edge] + 0.5) / (len(draws) + 1) for edge in space.free])
+        graph.logits.data = chances.logit()
         return graph
 
     @classmethod

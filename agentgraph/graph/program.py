@@ -42,24 +42,19 @@ class Condition(NamedTuple):
         return f"{self.member} only on {reason} among {', '.join(self.among)}"
 
 
-class Reliability(NamedTuple):
-    """What a member's reply adds to the log-odds of its own answer, and to those of an answer not yet given.
-
-    The second is `unseen + length · ln(1 + output tokens)`, since models write more on tasks that they miss.
-    """
+class Weight(NamedTuple):
+    """What a member's vote adds to the log-odds of its answer."""
 
     member: str
     weight: float
-    unseen: float = 0.0
-    length: float = 0.0
 
 
 @dataclass(frozen=True)
 class Escalation:
-    """Learned conditions, in the order of asking. The reliabilities give their doubt and weigh the vote."""
+    """A learned cascade. Members are asked in the order of `weights`, until a condition does not hold."""
 
     conditions: tuple[Condition, ...]
-    reliabilities: tuple[Reliability, ...]
+    weights: tuple[Weight, ...]
 
 
 @dataclass(frozen=True)
@@ -86,7 +81,7 @@ class Program:
         """The choices and the escalation as JSON. The edges have formats of their own."""
         escalation = self.escalation and {
             "conditions": [condition._asdict() for condition in self.escalation.conditions],
-            "reliabilities": [reliability._asdict() for reliability in self.escalation.reliabilities],
+            "weights": [weight._asdict() for weight in self.escalation.weights],
         }
         return {"choices": [choice._asdict() for choice in self.choices], "escalation": escalation}
 
@@ -97,8 +92,8 @@ class Program:
         if not (escalation := data.get("escalation")):
             return cls(topology, choices)
         conditions = (Condition(c["member"], tuple(c["among"]), c["doubt"]) for c in escalation["conditions"])
-        reliabilities = (Reliability(**reliability) for reliability in escalation["reliabilities"])
-        return cls(topology, choices, Escalation(tuple(conditions), tuple(reliabilities)))
+        weights = (Weight(**weight) for weight in escalation["weights"])
+        return cls(topology, choices, Escalation(tuple(conditions), tuple(weights)))
 
     def __str__(self) -> str:
         conditions = self.escalation.conditions if self.escalation else ()

@@ -107,6 +107,8 @@ async def pose_problem(
         embed=embed,
         incumbent=setup.incumbent,
         objective=setup.config.threat.objective,
+        caps=setup.config.max_per_task,
+        within=setup.config.within_points,
         ranking=pool.ranking,
         on_event=on_event,
     )

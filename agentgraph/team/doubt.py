@@ -1,43 +1,29 @@
 """How doubtful the leading answer is, which decides whether a further member is called."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from math import exp, log1p
+from math import exp
 
-from agentgraph.graph.program import Reliability
-from agentgraph.llm.request import CHARACTERS_PER_TOKEN, Inbox
+from agentgraph.llm.request import Inbox
 from agentgraph.llm.steps import Steps
 from agentgraph.tasks.task import Task
 from agentgraph.team.node import Turn
 from agentgraph.team.vote import Plurality, ballots
 
 
-def length(turn: Turn) -> float:
-    """ln(1 + tokens written), thinking included."""
-    counted = turn.reply and turn.reply.output_tokens
-    return log1p(counted or len(turn.message.text) / CHARACTERS_PER_TOKEN)
+def dissent(task: Task, inbox: Inbox) -> float:
+    """The share of the messages that do not give the commonest answer."""
+    return 1 - max(_support(task, inbox, {}).values(), default=0) / max(len(inbox), 1)
 
 
-def dissent(task: Task, turns: Sequence[Turn]) -> float:
-    """The share of these turns that do not give the commonest answer."""
-    support = _support(task, tuple(turn.message for turn in turns), {})
-    return 1 - max(support.values(), default=0) / max(len(turns), 1)
+def doubt(task: Task, inbox: Inbox, weights: Mapping[str, float]) -> float:
+    """The chance that the leading answer is wrong, under the stack's conditional logit.
 
-
-def doubt(task: Task, turns: Sequence[Turn], reliabilities: Mapping[str, Reliability]) -> float:
-    """The chance that the leading answer is wrong, under the stack's conditional logit with an unseen answer.
-
-    P(a) ∝ exp Σ_{m gave a} weightₘ        P(none of them) ∝ exp Σₘ (unseenₘ + lengthₘ · ln(1 + tokensₘ))
+    P(a) ∝ exp(the weights of those who gave a), and an answer that nobody gave has exp(0).
     """
-    weights = {name: reliability.weight for name, reliability in reliabilities.items()}
-    support = _support(task, tuple(turn.message for turn in turns), weights).values()
-    if not support:
-        return 1.0
-    known = [(reliabilities[turn.message.sender], length(turn)) for turn in turns]
-    unseen = sum(reliability.unseen + reliability.length * written for reliability, written in known)
-    top = max(unseen, *support)
-    return 1 - exp(max(support) - top) / sum(exp(odds - top) for odds in (unseen, *support))
+    support = _support(task, inbox, weights).values()
+    return 1 - exp(max(support)) / (1 + sum(map(exp, support))) if support else 1
 
 
 def _support(task: Task, inbox: Inbox, weights: Mapping[str, float]) -> dict[str, float]:

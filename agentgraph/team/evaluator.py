@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agentgraph.graph.topology import Topology
-from agentgraph.llm.steps import Runner
+from agentgraph.llm.steps import Runner, Steps
 from agentgraph.seeds import derive
 from agentgraph.tasks.task import Task
 from agentgraph.team.attack import Seating
@@ -43,7 +43,11 @@ class Evaluator:
 
     async def run(self, rollouts: Sequence[Rollout], phase: str) -> list[Outcome | None]:
         """An outcome for each, or None where the budget ran out."""
-        transcripts = await self.runner.run_all([play(self.team, rollout) for rollout in rollouts], phase)
+        return await self.score([play(self.team, rollout) for rollout in rollouts], phase)
+
+    async def score(self, plays: Sequence[Steps[Transcript]], phase: str) -> list[Outcome | None]:
+        """The same for plays of any variant of the team."""
+        transcripts = await self.runner.run_all(plays, phase)
         answers = [(transcript.task, transcript.answer) for transcript in transcripts if transcript]
         scores = iter(await self.grader.scores(answers, self.runner, phase))
         return [

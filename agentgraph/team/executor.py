@@ -128,18 +128,18 @@ class Play:
     def __init__(self, team: Team, rollout: Rollout) -> None:
         self.team, self.rollout, self.task = team, rollout, rollout.task.blind()
         self.turns: dict[Slot, Turn] = {}
-        self.seconds = 0.0
+        self.seconds, self.skipped = 0.0, list[str]()
 
     def run(self) -> Steps[Transcript]:
-        topology, skipped = gated(self.team, self.rollout.topology, self.task), []
+        topology = gated(self.team, self.rollout.topology, self.task)
         undecided = [condition for condition in self.team.conditions if condition.member in topology.nodes]
         while undecided:
             yield from self.advance(topology, [condition.member for condition in undecided])
             if not self.holds(condition := undecided.pop(0)):
                 topology = topology.without(condition.member)
-                skipped.append(condition.member)
+                self.skipped.append(condition.member)
         yield from self.advance(topology, [])
-        return Transcript(self.rollout.task, tuple(self.turns.values()), self.seconds, tuple(skipped))
+        return Transcript(self.rollout.task, tuple(self.turns.values()), self.seconds, tuple(self.skipped))
 
     def advance(self, topology: Topology, undecided: list[str]) -> Steps[None]:
         """Takes the turns that are needed, and read the same, whether or not the undecided are called."""
@@ -168,14 +168,10 @@ class Play:
     def holds(self, condition: Condition) -> bool:
         """Where nobody whom it watches has spoken, all is in doubt."""
         slots = [(name, self.team.rounds - 1) for name in condition.among]
-        turns = [
-            replace(self.turns[slot], message=self.deliver(slot, DECISION))
-            for slot in slots
-            if slot in self.turns
-        ]
+        inbox = tuple(self.deliver(slot, DECISION) for slot in slots if slot in self.turns)
         if escalation := self.team.program.escalation:
-            return doubt(self.task, turns, {r.member: r for r in escalation.reliabilities}) > condition.doubt
-        return dissent(self.task, turns) > condition.doubt
+            return not self.skipped and doubt(self.task, inbox, dict(escalation.weights)) > condition.doubt
+        return dissent(self.task, inbox) > condition.doubt
 
     def take(self, slot: Slot, read: list[Slot]) -> Steps[Turn]:
         name, round_ = slot

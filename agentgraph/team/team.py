@@ -68,7 +68,7 @@ class Team:
                 seen[agent.model, agent.role.prompt] += 1
         weights = {condition.member: TIE_BREAK for condition in self.conditions}
         if escalation := self.program.escalation:
-            weights = {reliability.member: reliability.weight for reliability in escalation.reliabilities}
+            weights = dict(escalation.weights)
         if weights and isinstance(vote := self.decision, Plurality):
             nodes[DECISION] = WeightedPlurality(vote.name, vote.seed, weights)
         return nodes

@@ -55,6 +55,7 @@ class Findings(BaseModel):
 
     curve: list[CurvePoint] = []
     frontier: list[FrontierPoint] = []
+    chosen: FrontierPoint | None = None  # the program that training ended on
     agent_worth: dict[str, Estimate] = {}
     edge_worth: dict[str, Estimate] = {}
     solo_accuracy: dict[str, Estimate] = {}

@@ -1,7 +1,7 @@
 """The seam between a run and a trainer."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -11,11 +11,21 @@ from agentgraph.events import Callback, ignore
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.budget import Budget
+from agentgraph.llm.settings import Caps
 from agentgraph.tasks.task import Task
 from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.team import Team
 from agentgraph.training.findings import CurvePoint, Findings
-from agentgraph.training.settings import TrainSettings
+from agentgraph.training.settings import PerTask, TrainSettings
+
+
+def share_of(caps: Caps, *spent: float) -> float:
+    """Of calls, tokens and dollars, the one that takes the most of its cap."""
+    limits = caps.calls, caps.tokens, caps.usd
+    return max(
+        (own / cap if cap else 1 for own, cap in zip(spent, limits, strict=True) if own and cap is not None),
+        default=0,
+    )
 
 
 @dataclass(frozen=True)
@@ -30,8 +40,15 @@ class Problem:
     embed: Callable[[Sequence[str]], np.ndarray]
     incumbent: Topology | None = None
     objective: Literal["mean", "worst"] = "mean"  # over the evaluator's placements
+    caps: PerTask = field(default_factory=PerTask)  # on the cost of the program to be deployed
+    within: float | None = None  # points below the best, for the cheapest such program
     ranking: Sequence[Task] | None = None  # from a file that `select` wrote, best first
     on_event: Callback = ignore
+
+    @property
+    def budget_share(self) -> float:
+        """How much of the budget has been spent, under the cap that is nearest."""
+        return share_of(self.budget.caps, *astuple(self.budget.spent))
 
     def checkpoint(self, topology: Topology, accuracy: float) -> CurvePoint:
         """A point on the learning curve, at what has been spent so far."""

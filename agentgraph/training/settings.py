@@ -26,6 +26,7 @@ class TrainSettings(BaseModel):
     select: str = "eki"  # a selector, or a file that the `select` command wrote
     selection: SelectionSettings = SelectionSettings()
     conditioned: bool = False
+    escalate: bool | None = None  # whether to learn cascades. Unless it is set, where models have prices
     budget: Caps = Caps(calls=600)
     cost_weight: float = Field(0.01, ge=0)  # accuracy that is worth the tokens of every agent speaking once
 

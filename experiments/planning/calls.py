@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from agentgraph.training.planner.moves import climb
 from teams import TEAMS, Panel, World, add_panel_option
 
 from agentgraph.graph.distribution import GraphDistribution
@@ -28,7 +29,6 @@ from agentgraph.team.team import Team
 from agentgraph.training import reinforce
 from agentgraph.training.findings import Findings
 from agentgraph.training.planner import train as planner
-from agentgraph.training.planner.moves import climb
 from agentgraph.training.problem import Problem, Trained
 from agentgraph.training.settings import TrainSettings
 

@@ -11,14 +11,14 @@ from statistics import fmean
 
 import pandas as pd
 import torch
+from agentgraph.training.planner.cast import Cast
+from agentgraph.training.planner.evidence import Evidence, Hearing
 
 from agentgraph.tasks.task import Task
 from agentgraph.team.agent import Agent
 from agentgraph.team.roles import Role
 from agentgraph.team.team import Team
 from agentgraph.training.planner.behaviour import Behaviour
-from agentgraph.training.planner.cast import Cast
-from agentgraph.training.planner.evidence import Evidence, Hearing
 
 FITTED, SCORED = 200, 600
 MOVES = ("stay", "copy", "other")

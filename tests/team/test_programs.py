@@ -1,15 +1,14 @@
-from math import exp, log1p
+from math import exp
 
 import pytest
 
 import agentgraph
 from agentgraph.errors import InputError
-from agentgraph.graph.program import Choice, Condition, Escalation, Program, Reliability
+from agentgraph.graph.program import Choice, Condition, Escalation, Program, Weight
 from agentgraph.graph.topology import Topology
-from agentgraph.llm.request import Message, Reply
+from agentgraph.llm.request import Message
 from agentgraph.tasks.task import Task
 from agentgraph.team.doubt import doubt
-from agentgraph.team.node import Turn
 
 
 def says(name, place, **keys):
@@ -42,10 +41,9 @@ def test_a_condition_that_cannot_be_met_is_refused(among, message):
 
 
 def test_doubt_is_the_conditional_logit():
-    known = {"a": Reliability("a", 2, -1, 0.1), "b": Reliability("b", 1, 0.5)}
-    turns = [Turn((), Message(name, "x", said), Reply("x", 5, 20)) for name, said in (("a", "1"), ("b", "2"))]
-    expected = 1 - exp(2) / (exp(2) + exp(1) + exp(-0.5 + 0.1 * log1p(20)))
-    assert doubt(Task("?", kind="number"), turns, known) == pytest.approx(expected)
+    inbox = tuple(Message(name, "x", said) for name, said in zip("abc", "121", strict=True))
+    expected = 1 - exp(2.5) / (exp(2.5) + exp(1) + 1)
+    assert doubt(Task("?", kind="number"), inbox, {"a": 2, "b": 1, "c": 0.5}) == pytest.approx(expected)
 
 
 def test_a_menu_starts_at_its_first_option_and_follows_a_program():
@@ -62,6 +60,6 @@ def test_a_menu_starts_at_its_first_option_and_follows_a_program():
 
 
 def test_a_program_survives_json():
-    escalation = Escalation((Condition("b", ("a",), 0.3),), (Reliability("a", 1.5, -1, 0.2),))
+    escalation = Escalation((Condition("b", ("a",), 0.3),), (Weight("a", 1.5),))
     program = Program(Topology.of(["a -> decision"]), (Choice("a", "model", "y"),), escalation)
     assert Program.of(program.topology, program.data()) == program

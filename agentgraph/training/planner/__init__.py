@@ -1,1 +1,1 @@
-"""The default trainer: learn how each agent behaves, then search graphs without calling any."""
+"""The default trainer. Models of the agents propose programs, and real rollouts decide between them."""

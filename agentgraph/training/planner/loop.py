@@ -1,189 +1,266 @@
-"""The planner's loop: call, update the behaviour model, search it, and choose the next calls."""
+"""The planner's loop: update the beliefs, search them, and share the next calls among three proposers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 
+import numpy as np
 import torch
-from torch import Tensor
+from threadpoolctl import ThreadpoolController
 
-from agentgraph.graph.topology import DECISION, Topology
-from agentgraph.seeds import derive, rng
+from agentgraph.graph.program import Program
+from agentgraph.graph.programs import ProgramSpace
+from agentgraph.seeds import rng
+from agentgraph.team.vote import Plurality
+from agentgraph.training.comparison import duel_share
 from agentgraph.training.findings import CurvePoint
-from agentgraph.training.planner import design
-from agentgraph.training.planner.appraisal import Appraiser
-from agentgraph.training.planner.audit import Audit, talk
+from agentgraph.training.objective import Objective
+from agentgraph.training.planner.acquisition import (
+    Offer,
+    Stakes,
+    rollout_offers,
+    screening,
+    solo_offers,
+    solo_prices,
+)
 from agentgraph.training.planner.behaviour import Behaviour
-from agentgraph.training.planner.cast import Cast
-from agentgraph.training.planner.evidence import UNSEEN, Evidence
-from agentgraph.training.planner.moves import climb
+from agentgraph.training.planner.choice import choose, goals
+from agentgraph.training.planner.escalation import Order
+from agentgraph.training.planner.observations import Observations, Trial
+from agentgraph.training.planner.posterior import Posterior, Residuals
 from agentgraph.training.planner.probes import Prober
-from agentgraph.training.planner.rivals import Rivals
-from agentgraph.training.planner.sampler import TaskSampler
-from agentgraph.training.planner.search import LIKELY, candidates, sketches
-from agentgraph.training.planner.simulator import Simulator
+from agentgraph.training.planner.search import candidates, conversation
 from agentgraph.training.problem import Problem
+from agentgraph.training.sampler import Forward, TaskSampler
 
-FIRST_CALLS, FIRST_TASKS = 48, 5
-SMALLEST_BATCH, GROWTH = 24, 0.25
-AUDIT_SHARE = 0.2  # of each batch, for real rollouts of the finalists
-TRUSTED, DOUBTED = 0.05, 0.2  # chances that the model is far off. Below the first, half that share will do
-ROUTING_SHARE = 0.8  # of each batch, for solo answers to many tasks, when the graph depends on the task
-ROUGH, FINE, FINAL = 48, 192, 512  # simulated tasks per chain: to search, to rank, and to decide
-SETTLED = 0.001  # the expected regret below which more calls would not matter
-PATIENCE = 3  # batches
-SURE = 0.8  # the chance of being better that it takes to replace the user's own graph
-WORTH_TALKING = 0.75  # and the best graph in which no member reads another
+FIRST_CALLS, FIRST_TASKS = 48, 4  # alone, for the team and at least for each agent
+FIRST_ROLLOUTS, TRIED = 3, 10  # of each option on a menu, and of a program before it can be chosen
+SMALLEST_BATCH, GROWTH = 32, 0.3  # typical calls, and of what has been spent
+PROBE_BATCH = 20  # typical calls between updates of the motifs
+ROUTING_SHARE = 0.8  # of each batch, for answers to many tasks, when the graph depends on the task
+MEASURING_SHARE = 0.08  # of the budget, to measure what each part of a conversation is worth
+ROUGH, FINE, FINAL = 32, 128, 512  # imagined tasks per chain: to search, to rank, and to decide
+SETTLED = 0.001  # the accuracy left to gain, below which more calls would not matter
+SCREEN = 1.2  # every agent answers this many tasks alone, times the root of the calls spent on each
+# The regret that rollouts and probes really remove, against what their offers claim. Solo calls have 1.
+RACING, PROBING = 0.3, 0.1
+POWER = 0.8  # under 1, so that a proposer whose offers look poor still gets to show otherwise
+_THREADS = ThreadpoolController()
 
 
 class Planner:
-    """No batch depends on the size of the budget, so a larger one begins by repeating a smaller."""
+    """Only the last batch depends on the budget's size, so a larger one begins by repeating a smaller."""
 
-    audit: Audit
-    appraiser: Appraiser
+    posterior: Posterior
 
     def __init__(self, problem: Problem, sampler: TaskSampler) -> None:
-        self.problem, self.sampler = problem, sampler
-        self.team, self.space, self.budget = problem.evaluator.team, problem.space, problem.budget
-        self.evidence = Evidence(Cast(self.team, problem.evaluator.placements, self.space.forbidden))
-        self.behaviour = Behaviour(self.evidence, derive("behaviour", self.team.seed))
-        self.prober = Prober(problem, self.evidence, sampler)
+        self.problem, self.sampler, self.team = problem, sampler, problem.evaluator.team
+        self.space, self.objective = ProgramSpace(problem.space, self.team.menus), Objective(problem)
+        self.seen = Observations(problem, self.objective, sampler)
         self.draw = rng("planner", self.team.seed)
-        self.incumbent = problem.incumbent and self.space.trim(problem.incumbent)
-        self.leader = self.incumbent or self.space.trim(self.space.shape("none"))
-        self.graphs = [self.leader]
+        self.incumbent = problem.incumbent and Program(problem.space.trim(problem.incumbent))
+        self.leader = self.incumbent or Program(problem.space.trim(problem.space.shape("none")))
+        self.programs = [self.leader]
+        # With one graph to run, only the menus are left to learn, and no model of the agents is needed.
+        graphs = self.space.moved(self.leader.topology, self.space.moves(self.leader.topology))
+        varied = len(self.seen.roster) and any(graph != self.leader.topology for graph in graphs)
+        self.behaviour = Behaviour(self.seen) if varied else None
+        self.prober = self.behaviour and Prober(self.space, self.behaviour, self.draw)
         self.curve: list[CurvePoint] = []
-        self.settled = False
+        self.settled = self.informed = False
+        self._orders: list[Order] = []
 
     async def run(self) -> None:
-        """Spends the budget, or as much of it as matters."""
-        solvers, calm = self.evidence.cast.solvers, 0
-        await self.prober.ask(solvers * max(FIRST_TASKS, FIRST_CALLS // len(solvers)))
-        if self.incumbent and talk(self.team, self.incumbent):
-            await self.prober.roll_out(
-                [self.incumbent], FIRST_TASKS * len(self.incumbent.live(self.team.rounds))
-            )
-        while self.budget.calls_left:
+        """Spends the budget, less what is kept to check the result, or as much of it as matters."""
+        await self._open()
+        self.seen.typical = self._spent() / max(self.problem.budget.spent.calls, 1) or 1e-3
+        self.informed = self._room() > 0 or len(self.seen) >= FIRST_CALLS
+        while self.informed and self._room() > 2 * self.seen.typical:
             with one_thread():
-                self.think(FINE)
-                # As the posterior narrows, it takes more cases to tell it from the simulation's noise.
-                size = int(FINE * max(1, self.evidence.size / 600) ** 0.7)
-                self.appraiser = self.imagine(size, wary=False)
-                rivals = Rivals.of(self.appraiser, self.graphs, self.leader)
-            calm = calm + 1 if rivals.regret < SETTLED and not self.problem.settings.conditioned else 0
-            self.settled = calm == PATIENCE
-            if self.settled or not await self.explore(rivals):
+                self.think(int(FINE * max(1, len(self.seen) / 600) ** 0.5))
+            if not await self.explore():
                 break
-        with one_thread():
-            self.think(FINAL)
+        if self.informed:
+            with one_thread():
+                self.think(FINAL)
 
     def think(self, size: int) -> None:
-        """Updates the posterior, and finds the leader under it."""
-        self.behaviour.update(self.sampler.weights())
-        self.audit = Audit(self.team, self.prober.real, self.revisit(), self.behaviour.weights)
-        kept = [graph for graph in (self.leader, self.incumbent) if graph]
-        self.graphs = candidates(
-            self.imagine(ROUGH),
-            self.imagine(ROUGH, wary=False),
-            self.behaviour.listening.traits,
-            kept,
-            self.draw,
-        )
-        # A fresh simulation, or the search's luck would pass for merit.
-        self.appraiser = appraiser = self.imagine(size)
-        self.leader = max(self.graphs[:LIKELY], key=appraiser.utility)
-        if size == FINAL:
-            self.leader = climb(self.space, self.leader, appraiser.utility, self.draw)
-            self.leader = self.safest()
-        if self.incumbent and not self.beats(self.incumbent):
-            self.leader = self.incumbent
-        self.curve.append(self.problem.checkpoint(self.leader, float(appraiser.accuracy(self.leader).mean())))
+        """Updates the beliefs, and finds the candidates and the leader under them."""
+        if self.behaviour:
+            self.behaviour.update(self.leader.along(self.leader.topology))
+        residuals, final = Residuals(self.seen, self.behaviour), size == FINAL
+        kept = [program for program in (self.leader, self.incumbent) if program]
+        rough = Posterior(residuals, FINE if final else ROUGH)
+        self.programs = candidates(self.space, rough, kept, self.draw)
+        self.posterior = Posterior(residuals, size)
+        if self._escalates():
+            self.programs = list(dict.fromkeys([*self.programs, *self._cascades(rough, final)]))
+        self.leader = choose(self.posterior, self.programs, TRIED * final)
+        accuracy = float(self.posterior.accuracy([self.leader])[0])
+        self.curve.append(self.problem.checkpoint(self.leader.topology, accuracy))
 
-    def safest(self) -> Topology:
-        """The leader, unless it rests on a doubtful conversation. Noisy agents can show talents by chance."""
-        appraiser, leader = self.appraiser, self.leader
-        if not appraiser.ventures(leader):
-            return leader
-        graphs = [*self.graphs, *sketches(appraiser, self.behaviour.listening.traits)]
-        quiet = [graph for graph in graphs if not appraiser.ventures(graph)]
-        if not quiet:
-            return leader
-        fallback = max(quiet, key=appraiser.utility)
-        return leader if self.chance_ahead(fallback) >= WORTH_TALKING else fallback
-
-    def chance_ahead(self, other: Topology) -> float:
-        return float((self.appraiser.advantages([self.leader], other) > 0).float().mean())
-
-    @property
-    def informed(self) -> bool:
-        """Whether every agent has been heard at all often. Until then the posterior is mostly the prior."""
-        answers = (self.evidence.solo_table()[:, self.evidence.cast.solvers] != UNSEEN).sum(0)
-        return int(answers.min()) >= FIRST_TASKS
-
-    def beats(self, incumbent: Topology) -> bool:
-        tried = incumbent in self.prober.real or not talk(self.team, incumbent)
-        return self.informed and tried and self.chance_ahead(incumbent) >= SURE
-
-    async def explore(self, rivals: Rivals) -> bool:
-        """Makes the next batch of calls. False if there was nothing left to ask."""
-        seen, calls = self.evidence.size, max(SMALLEST_BATCH, GROWTH * self.budget.spent.calls)
-        routing: list[int] = []
-        if self.problem.settings.conditioned:
-            able = self.able()
-            routing, calls = able * int(ROUTING_SHARE * calls / len(able)), (1 - ROUTING_SHARE) * calls
-        finalists = self.finalists()
-        audit = AUDIT_SHARE * calls * bool(finalists) / (2 if self.audit.doubt < TRUSTED else 1)
-        designed = min(calls - audit, self.budget.calls_left)
+    async def explore(self) -> bool:
+        """Makes the next batch of calls. False if there was nothing left worth asking."""
+        seen, posterior, programs, before = self.seen, self.posterior, self.programs, self._progress()
+        batch = min(max(SMALLEST_BATCH * seen.typical, GROWTH * self._spent()), self._room())
+        end = self._spent() + batch
         with one_thread():
-            plan = design.plan(
-                self.behaviour, self.appraiser, rivals, designed, len(self.sampler.pool), self.draw
-            )
-            self.sampler.learn(self.graphs, self.task_scores)
-        await self.prober.ask(plan.solos + routing, plan.hearings)
-        await self.prober.roll_out(finalists, audit)
-        return self.evidence.size > seen
+            utility = posterior.draws(programs) - posterior.penalties(programs)
+            stakes = Stakes.of(utility, goals(posterior, programs))
+            self._aim(stakes)
+            self.sampler.learn(*self._contenders(utility.mean(0)))
+        hope = stakes.regret + (self.prober.hope() if self.prober else 0)
+        if hope < SETTLED and not self._due(batch) and not self.problem.settings.conditioned:
+            self.settled = True
+            return False
+        await self._run(self._due(batch), end)
 
-    def finalists(self) -> list[Topology]:
-        """The graphs to run for real. A vote of agents who read nobody is known from their solo answers."""
-        leader = self.leader
-        if DECISION in self.team.readers and len(leader) == 1:
-            # A lone message shows little of how the decision weighs several, so try its best rival instead.
-            panels = [graph for graph in self.graphs if len(graph.senders(DECISION)) > 2]
-            leader = max(panels, key=self.appraiser.utility, default=leader)
-        elif self.audit.doubt > DOUBTED and not talk(self.team, leader):
-            # Or a few unlucky rollouts would count against every conversation for good.
-            talks = [graph for graph in self.graphs if talk(self.team, graph)]
-            leader = max(talks, key=self.appraiser.utility, default=leader)
+        with one_thread():
+            room = end - self._spent()
+            proposed = [
+                propose(posterior, programs, stakes, room) for propose in (solo_offers, rollout_offers)
+            ]
+            probes = self.prober.offers(min(room, PROBE_BATCH * seen.typical)) if self.prober else []
+            # A probe of an agent that answers afresh and heeds nobody measures it as well as a solo call.
+            manner = self.behaviour and self.behaviour.listening.manner
+            fresh = float((manner.redraw * (1 - manner.conformity)).mean()) if manner else 0
+            rates = np.array([_rate(offers) for offers in (*proposed, probes)]) * [
+                (1 - fresh) ** 2,
+                RACING,
+                PROBING,
+            ]
+            shares = room * rates**POWER / ((rates**POWER).sum() or 1)
+        await self._run(
+            [t for offers, share in zip(proposed, shares, strict=False) for t in _head(offers, share)], end
+        )
+        probes = probes[: len(_head(probes, end - self._spent()))] if shares[-1] else []
+        while self.prober and probes:
+            known = len(seen)
+            await self._run([offer.trial for offer in probes], end)
+            with one_thread():
+                self.prober.behaviour.update_motifs()
+                room = min(end - self._spent(), max(PROBE_BATCH * seen.typical, batch / 5))
+                probes = self.prober.offers(room) if room > seen.typical and len(seen) > known else []
+        return self._progress() > before
+
+    async def _open(self) -> None:
+        """Everyone answers a few tasks alone, and every option on a menu is tried."""
+        seen, count = self.seen, max(FIRST_TASKS, min(FIRST_CALLS // max(len(self.seen.roster), 1), 8))
+        solos = screening(seen, self.leader, [count] * len(seen.roster)) if self.behaviour else []
+        # Members who give no answer, and so have no solo turn, run once to show what they cost.
+        everyone = Program(self.problem.space.trim(self.problem.space.shape("complete")))
+        quiet = [Trial(everyone, 0)] if self.team.agents.keys() - set(seen.roster.graded) else []
+        programs = (
+            [self.leader, *self.space.covering(self.leader, self.draw)]
+            if self.space.menus or not solos
+            else []
+        )
+        tasks = range(min(FIRST_ROLLOUTS, len(self.sampler.pool)))
+        await self._run(
+            [*solos, *quiet, *(Trial(p, task) for task in tasks for p in dict.fromkeys(programs))], 1
+        )
+
+    def _due(self, batch: float) -> list[Trial]:
+        """Calls that are made whatever the beliefs: a few unlucky tasks can hide a good agent from them."""
+        seen, trials = self.seen, []
+        if self.behaviour:
+            prices = solo_prices(seen, self.behaviour.program)
+            due = FIRST_TASKS + SCREEN * np.sqrt(
+                self._spent() / len(self.team.agents) / prices.clip(min=seen.typical)
+            )
+            if self.problem.settings.conditioned:
+                able = (self.behaviour.accuracy >= self.behaviour.accuracy.max() / 4).numpy()
+                due = np.maximum(due, able * ROUTING_SHARE * (self._spent() + batch) / prices[able].sum())
+            trials = screening(seen, self.behaviour.program, due.astype(int).tolist())
+        if conversation(self.posterior, self.leader) or not self.posterior.residuals.exact:
+            tasks = range(min(TRIED, len(self.sampler.pool)))
+            trials += [
+                Trial(self.leader, task) for task in tasks if task not in seen.scores.get(self.leader, ())
+            ]
+        return trials
+
+    async def _run(self, trials: Sequence[Trial], end: float) -> None:
+        """As many of them as should fit before that share of the budget has been spent."""
+        planned, fitting, spent = set[tuple[int, int]](), [], self._spent()
+        for trial in trials:
+            if spent >= end:
+                break
+            for key, cost in self.seen.unpaid(trial.program, trial.task).items():
+                spent += self.objective.share(cost) * ((key, trial.task) not in planned)
+                planned.add((key, trial.task))
+            fitting.append(trial)
+        self.seen.open(1 + max((trial.task for trial in fitting), default=-1))
+        await self.seen.run(fitting)
+
+    def _aim(self, stakes: Stakes) -> None:
+        if self.prober:
+            self.prober.leading = float(self.posterior.accuracy(self.programs).max())
+            readers = {edge.receiver for edge in self.leader.topology.edges}
+            self.prober.contested = dict.fromkeys(readers, stakes.regret)
+
+    def _contenders(self, utility: np.ndarray) -> tuple[list[Program], Forward]:
+        programs = [self.programs[index] for index in np.argsort(-utility, kind="stable")[:48]]
+        return [p for p in programs if not p.escalation], self.posterior.residuals.task_scores
+
+    def _escalates(self) -> bool:
+        """Among voters whose answers compare, and unasked only where the saving is in dollars."""
+        settings = self.problem.settings
+        wanted = self.objective.priced if settings.escalate is None else settings.escalate
+        possible = isinstance(self.team.decision, Plurality) and not self.problem.space.required
+        return wanted and possible and self.posterior.residuals.exact and not settings.conditioned
+
+    def _cascades(self, rough: Posterior, final: bool) -> list[Program]:
+        count, tries = (24, 100) if final else (8, 30)
+        found = rough.cascades.search(self._orders, count, tries, self.draw)
+        self._orders, cascades = list(dict.fromkeys(found)), self.posterior.cascades
+        prices = rough.cascades.prices(count)
         return [
-            graph for graph in dict.fromkeys([leader, self.incumbent]) if graph and talk(self.team, graph)
+            cascades.program(order, prices[k])
+            for n, order in enumerate(found)
+            for k in range(max(n - 1, 0), min(n + 2, count))
         ]
 
-    def able(self) -> list[int]:
-        """The personas that are right often enough to be the best on some kind of task."""
-        solvers = self.evidence.cast.solvers
-        accuracy = self.appraiser.persona_accuracy(solvers).mean(0)
-        return [who for who, own in zip(solvers, accuracy, strict=True) if own >= 0.25 * accuracy.max()]
+    def _spent(self) -> float:
+        return self.problem.budget_share
 
-    def task_scores(self, graphs: list[Topology]) -> Tensor:
-        """The expected score [T, G] of each graph on each recorded task."""
-        simulator = self.revisit()
-        return torch.stack([simulator.scores(graph).mean(0) for graph in graphs], dim=1)
+    def _room(self) -> float:
+        """What is left to explore with, after what the final checks of the leader will need."""
+        kept = 0.0
+        if self.curve and (
+            conversation(self.posterior, self.leader)
+            or self.space.reduced(self.leader).keys() - set(map(str, self.leader.topology))
+        ):
+            kept = MEASURING_SHARE
+        if self.curve and self.incumbent and self.leader != self.incumbent:
+            pair = [self.leader, self.incumbent]
+            each = sum(self.objective.share(self.posterior.cost(program)) for program in pair)
+            kept += duel_share(float(np.subtract(*self.posterior.accuracy(pair))), each)
+        return 1 - kept - self._spent()
 
-    def imagine(self, size: int, wary: bool = True) -> Appraiser:
-        size *= 2 if self.problem.objective == "worst" else 1  # each placement is then judged apart
-        return Appraiser(self.problem, self.evidence, self.behaviour.imagine(size, wary), self.audit)
+    def _progress(self) -> int:
+        return len(self.seen) + sum(map(len, self.seen.scores.values()))
 
-    def revisit(self) -> Simulator:
-        return self.behaviour.revisit(
-            [self.problem.evaluator.placement(r.task) for r in self.evidence.records]
-        )
+
+def _rate(offers: Sequence[Offer]) -> float:
+    """The regret that its better half removes, for each share of the budget."""
+    best = offers[: len(offers) // 2 + 1]
+    return sum(offer.value for offer in best) / (sum(offer.share for offer in best) or 1)
+
+
+def _head(offers: Sequence[Offer], share: float) -> list[Trial]:
+    totals = accumulate(offer.share for offer in offers)
+    return [
+        offer.trial for offer, total in zip(offers, totals, strict=True) if total - offer.share / 2 < share
+    ]
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """The planner's tensors are small. Threads would slow them, and tie their sums to the core count."""
+    """The planner's arrays are small. Threads would slow them, and tie their sums to the core count."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with _THREADS.limit(limits=1):
+            yield
     finally:
         torch.set_num_threads(threads)

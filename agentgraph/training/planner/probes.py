@@ -1,135 +1,180 @@
-"""The planner's calls. Each is a rollout of some small graph, and all that it shows is noted."""
+"""Chooses inboxes to show the agents, to find out whether any of them gains from reading.
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from itertools import compress
+    value = Σ over hypotheses: P(hypothesis) · its gain on the leader · KL(outcome if so ‖ expected) / PROOF
 
-from agentgraph.graph.topology import DECISION, Edge, Topology
-from agentgraph.team.executor import Rollout, Transcript, play, reads
-from agentgraph.team.node import Turn
-from agentgraph.team.team import Team
-from agentgraph.team.vote import Plurality
-from agentgraph.training.planner.evidence import Evidence, Hearing
-from agentgraph.training.planner.learners import fit_on
-from agentgraph.training.planner.sampler import TaskSampler
-from agentgraph.training.problem import Problem
+A hypothesis is a motif, or a chain's belief that the listener can check an answer. Stored messages make
+most inboxes cost one call.
+"""
 
-PHASE = "train"
+import random
+from collections import defaultdict
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from agentgraph.graph.programs import ProgramSpace
+from agentgraph.training.planner.acquisition import Offer, price
+from agentgraph.training.planner.ancestry import leading_to
+from agentgraph.training.planner.behaviour import Behaviour
+from agentgraph.training.planner.motifs import Motif, divergence
+from agentgraph.training.planner.observations import NONE, RIGHT, UNSEEN, WRONG, Response, Trial, repeats
+
+PROOF = 3  # nats that it takes to establish a hypothesis
+LISTENERS, PROBES, HYPOTHESES = 6, 32, 300  # considered at once: for the batch, and for each listener
+WIDEST, DENSEST = 10, 6  # senders in an inbox, and members in a dense graph
+CHECK = 2
+UPSTREAM = 0.5  # a new upstream call counts for this much, since it tests its own reader too
+
+
+class Shortlist(NamedTuple):
+    """One listener's possible probes, and what each would tell about its hypotheses."""
+
+    trials: list[Trial]
+    information: np.ndarray  # [probes, hypotheses]
+    worth: np.ndarray  # [hypotheses]: chance times gain
+    prices: np.ndarray  # [probes]
 
 
 class Prober:
-    def __init__(self, problem: Problem, evidence: Evidence, sampler: TaskSampler) -> None:
-        self.problem, self.evidence, self.sampler = problem, evidence, sampler
-        self.cast, self.evaluator = evidence.cast, problem.evaluator
-        self.real: dict[Topology, dict[int, float]] = {}  # scores of whole graphs, by task number
-        self._voting = replace(self.evaluator.team, decision=Plurality())
+    def __init__(self, space: ProgramSpace, behaviour: Behaviour, draw: random.Random) -> None:
+        self.space, self.behaviour, self.seen, self.draw = space, behaviour, behaviour.observations, draw
+        self._graph = cache(lambda listener, links: leading_to(space.graphs, listener, links))
+        self.leading = 0.0  # the leader's accuracy
+        self.contested: dict[str, float] = {}  # the regret that hangs on how each listener reads
 
-    async def ask(self, solos: Iterable[int], hearings: Sequence[Hearing] = ()) -> None:
-        """Each solo goes to the first task that its persona has not answered, so that answers pair up."""
-        wanted, records = Counter(solos), self.evidence.records
-        lone = [who for who in self.cast.agents if who not in self.cast.solvers]
-        # A hearing is read against what its listener says alone.
-        first = dict.fromkeys(Hearing(*h[:2]) for h in hearings if h.listener not in records[h.task].solo)
-        asked, number, calls_left = [*first, *hearings], 0, self.problem.budget.calls_left
-        while +wanted and number < len(self.sampler.pool):
-            if number == len(records):
-                if asked and sum(self.evidence.call_share(h.listener) for h in asked) >= calls_left:
-                    break
-                self.evidence.open(self.sampler.draw())
-            due = [
-                who
-                for who in +wanted
-                if who not in records[number].solo and Hearing(who, number) not in first
-            ]
-            wanted.subtract(due)
-            # Those who give no answer are heard on fewer tasks: only their effect on readers is measured.
-            due += [
-                who for who in lone if number < 12 + len(records) // 3 and who not in records[number].solo
-            ]
-            asked += [Hearing(who, number) for who in due]
-            number += 1
-        await self._run([self._stage(hearing) for hearing in asked])
+    def hope(self) -> float:
+        """The accuracy that may still be gained from the motifs and the checking not yet ruled out."""
+        return sum(self._hope(name) for name in self.behaviour.motifs)
 
-    async def roll_out(self, graphs: Sequence[Topology], calls: float) -> None:
-        """Runs whole graphs for about this many calls in all, on the recorded tasks least used for that."""
-        used = Counter(number for scores in self.real.values() for number in scores)
-        order = sorted(range(len(self.evidence.records)), key=used.__getitem__)
-        for graph in graphs:
-            await self._roll_out(graph, order, calls / len(graphs))
+    def offers(self, room: float) -> list[Offer]:
+        hopes = {name: self._hope(name) for name in self.behaviour.motifs}
+        drawn = sorted(hopes, key=lambda name: self.draw.expovariate(1) / (hopes[name] + 1e-9))[:LISTENERS]
+        responses = self.seen.responses(self.behaviour.program)
+        stored = defaultdict(list)
+        for response in responses:
+            stored[response.task].append(response)
+        self._stored, self._repeats = stored, repeats(responses)
+        lists = [shortlist for name in drawn if (shortlist := self._shortlist(name))]
+        values, offers = [own.information @ own.worth / PROOF for own in lists], list[Offer]()
+        while room > 0 and lists:
+            rates = [value / own.prices for value, own in zip(values, lists, strict=True)]
+            which = int(np.argmax([rate.max() for rate in rates]))
+            own, best = lists[which], int(rates[which].argmax())
+            if (value := values[which][best]) <= 0:
+                break
+            trial = own.trials[best]
+            cost = price(self.seen, list(self.seen.unpaid(trial.program, trial.task).values()))
+            offers.append(Offer(value * cost / max(own.prices[best], cost), cost, trial))
+            own.worth[:] *= np.exp(-own.information[best])  # about what a miss would leave
+            own.information[best] = 0
+            own.information[[other.task == trial.task for other in own.trials]] *= self._redraw(
+                trial.listener
+            )
+            values[which] = own.information @ own.worth / PROOF
+            room -= cost
+        return offers
 
-    async def _roll_out(self, topology: Topology, order: Sequence[int], calls: float) -> None:
-        known, records = self.real.get(topology, {}), self.evidence.records
-        turns = reads(topology, self.evaluator.team.rounds)
-        agents = [
-            slot
-            for slot in turns
-            if slot[0] in self.evaluator.team.readers - self.evaluator.team.learners.keys()
+    def _hope(self, name: str) -> float:
+        return float(self._motif_worth(name).sum() + self._checking_worth(name).sum())
+
+    def _who(self, name: str) -> int:
+        return int(self.seen.roster.seated[name].mode().values)
+
+    def _redraw(self, name: str | None) -> float:
+        return float(self.behaviour.listening.manner.redraw[:, self._who(name or "")].mean())
+
+    def _motif_worth(self, name: str) -> np.ndarray:
+        """[H, D, L]"""
+        gain = (self.behaviour.peaks[self._who(name)].numpy() - self.leading).clip(
+            min=0
+        ) + self.contested.get(name, 0)
+        honesty = float(
+            self.behaviour.ability.traits.honesty[:, self._who(name)].mean()
+        )  # a liar gains nothing
+        return np.asarray(self.behaviour.motifs[name].posterior * gain * max(honesty, 0.1))
+
+    def _checking_worth(self, name: str) -> np.ndarray:
+        """[chains]. A checker gains on the tasks that someone gets right and the leader does not."""
+        checking = self.behaviour.listening.manner.checking[:, self._who(name)].numpy()
+        room = max(self.behaviour.coverage - self.leading, 0) * self.seen.comparable
+        return np.asarray(CHECK * checking * (room + self.contested.get(name, 0)) / len(checking))
+
+    def _shortlist(self, name: str) -> Shortlist | None:
+        behaviour, seen, motifs, who = self.behaviour, self.seen, self.behaviour.motifs[name], self._who(name)
+        worth = self._motif_worth(name)
+        odds = worth.sum((1, 2)) + 1e-15
+        rows = np.argsort(-odds, kind="stable")[:HYPOTHESES]
+        likely = self.draw.choices(motifs.motifs, odds.tolist(), k=4 * PROBES)
+        redraw, own = self._redraw(name), behaviour.solo[:, who].tolist()
+        # An agent that holds its answer can show a gain only where it was wrong, and only once.
+        appeal = [
+            (redraw + (answer not in (RIGHT, UNSEEN)) + 0.1) / (1 + self._repeats[who, task]) ** 2
+            if seen.roster.at(name, seen.evaluator.rollout(behaviour.program.topology, record.task).seating)
+            == who
+            else 1e-9
+            for task, (answer, record) in enumerate(zip(own, seen.records, strict=False))
         ]
-        rollouts: dict[int, Rollout] = {}
-        solos = []
-        # A learner is fitted on the even tasks and tried on the odd, so that it never sees its own labels.
-        learns = bool(self.evaluator.team.learners.keys() & {node for node, _ in turns})
-        for number in range(1, len(records), 2) if learns else order:
-            if calls > 0 and number not in known:
-                rollouts[number] = rollout = self.evaluator.rollout(topology, records[number].task)
-                cast = {self.cast.at(node, rollout.seating) for node, _ in agents}
-                missing = sorted(cast - records[number].solo.keys())
-                solos += [self._stage(Hearing(who, number)) for who in missing]
-                calls -= (1 + learns) * max(1, len(missing) + sum(bool(turns[slot]) for slot in agents))
-        await self._run(solos)
-        fitting = [record.task for record in records[: max(rollouts, default=0) : 2]] if learns else []
-        evaluator = replace(self.evaluator, team=await fit_on(self.evaluator, topology, fitting))
-        for (number, rollout), outcome in zip(
-            rollouts.items(), await evaluator.run([*rollouts.values()], PHASE), strict=True
-        ):
-            if outcome:
-                self.evidence.note(rollout.task, outcome.transcript.turns, rollout.seating)
-                self.real.setdefault(topology, {})[number] = outcome.score
-        await self._grade()
+        probes: dict[Trial, tuple[Response, float]] = {}
+        for task in self.draw.choices(range(len(appeal)), appeal, k=PROBES):
+            program = behaviour.program.along(self._graph(name, self._links(name, task, likely)))
+            *earlier, last = (
+                a for (node, _), a in seen.ancestries(program).items() if node in seen.objective.agents
+            )
+            if reusable := sorted(t for a in earlier if a.links for t in seen.made[a.key] if t < len(appeal)):
+                options = [task, *self.draw.choices(reusable, k=3)]
+                task = max(options, key=lambda t: appeal[t] ** 0.5 / (len(seen.unpaid(program, t)) or 1e9))
+            unpaid = seen.unpaid(program, task)
+            if last.links and last.key in unpaid:
+                said = tuple(self._guess(sender, task) for sender, _ in last.senders)
+                dear = price(seen, [unpaid.pop(last.key)]) + UPSTREAM * sum(
+                    map(seen.objective.share, unpaid.values())
+                )
+                probes[Trial(program, task, name)] = (
+                    Response(who, task, last.links, said),
+                    max(dear, seen.typical),
+                )
+        if not probes:
+            return None
+        responses, prices = zip(*probes.values(), strict=True)
+        evidence, checks = behaviour.expect(responses), behaviour.checks(responses)
+        chances = (evidence.expected + checks - checks.mean(0)).clip(0.01, 0.99)
+        about_motifs = motifs.information(evidence, rows).reshape(len(responses), -1)
+        information = np.hstack([about_motifs, divergence(chances, evidence.expected).T])
+        earlier_calls = np.array([self._repeats[who, response.task] for response in responses])
+        information *= ((earlier_calls + 1) ** (power := 0.3 + 0.7 * redraw) - earlier_calls**power)[:, None]
+        worths = np.concatenate([worth[rows].ravel(), self._checking_worth(name)]).astype(np.float32)
+        return Shortlist(list(probes), information, worths, np.array(prices))
 
-    def _stage(self, hearing: Hearing) -> tuple[Team, Rollout]:
-        """The smallest graph in which the listener gets this inbox."""
-        listener = self.cast.node(hearing.listener)
-        edges = [Edge(self.cast.node(sender), listener) for sender in hearing.senders]
-        cast = [hearing.listener, *hearing.senders]
-        if hearing.primer is not None:
-            primer = self.cast.node(hearing.primer)
-            edges += [Edge(primer, edge.sender) for edge in compress(edges, hearing.informed)]
-            cast.append(hearing.primer)
-        if listener != DECISION:
-            edges.append(Edge(listener, DECISION))
-        seating = self.cast.seating(cast)
-        rollout = Rollout(Topology(frozenset(edges)), self.evidence.records[hearing.task].task, seating)
-        return self.evaluator.team if listener == DECISION else self._voting, rollout
+    def _links(self, name: str, task: int, likely: list[Motif]) -> Motif:
+        """A few likely motifs at once, some stored messages, everyone alone, or a dense graph."""
+        draw, agents, roll = self.draw, self.seen.team.agents, self.draw.random()
+        if roll < 0.45:
+            return frozenset().union(*draw.sample(likely, draw.choice((1, 1, 2, 2, 3))))
+        if roll < 0.75 and (stored := self._stored[task]):
+            senders = {
+                self.seen.roster.respondents[r.who].node: r.links
+                for r in draw.choices(stored, k=draw.randint(1, 4))
+            }
+            links = frozenset((sender, name) for sender in senders).union(*senders.values())
+        elif roll < 0.88:
+            links = frozenset(
+                (sender, name)
+                for sender in draw.sample(list(agents), min(draw.randint(2, WIDEST), len(agents)))
+            )
+        else:
+            links = frozenset(edge[:2] for edge in self.space.dense(name, draw, draw.randint(3, DENSEST)))
+        return frozenset((a, b) for a, b in links if a in agents and (b in agents or b == name) and a != name)
 
-    async def _run(self, staged: Sequence[tuple[Team, Rollout]]) -> None:
-        transcripts = await self.evaluator.runner.run_all([play(*scene) for scene in staged], PHASE)
-        for (team, rollout), transcript in zip(staged, transcripts, strict=True):
-            if transcript:
-                turns = _before_the_vote(transcript) if team is self._voting else transcript.turns
-                self.evidence.note(rollout.task, turns, rollout.seating)
-        await self._grade()
-
-    async def _grade(self) -> None:
-        """Has the user's scorer, if there is one, put a value on each new answer."""
-        if self.evaluator.grader.scorer is None:
-            return
-        new = [
-            (r, answer, code)
-            for r in self.evidence.records
-            for answer, code in r.codes.items()
-            if code not in r.credit
-        ]
-        scores = await self.evaluator.grader.scores(
-            [(r.task, answer) for r, answer, _ in new], self.evaluator.runner, PHASE
+    def _guess(self, sender: str, task: int) -> int:
+        """What it said alone stands in for what it will say."""
+        if sender not in self.seen.roster.seated:
+            return NONE
+        answer = int(self.behaviour.solo[task, who := self._who(sender)])
+        return (
+            answer
+            if answer != UNSEEN
+            else RIGHT
+            if self.behaviour.accuracy[who] > self.draw.random()
+            else WRONG
         )
-        for (record, _, code), score in zip(new, scores, strict=True):
-            if score is not None:
-                record.credit[code] = score
-
-
-def _before_the_vote(transcript: Transcript) -> list[Turn]:
-    """With the listener's message as it arrived, which differs from what it said if its edge is attacked."""
-    *earlier, listener, vote = transcript.turns
-    return [*earlier, replace(listener, message=next(iter(vote.inbox), listener.message))]

@@ -1,21 +1,23 @@
 """Runs any graph on imagined tasks, under every posterior draw at once."""
 
-from copy import copy
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from agentgraph.graph.program import Program
 from agentgraph.graph.topology import Topology
-from agentgraph.team.agent import Agent
 from agentgraph.team.executor import Slot, reads
-from agentgraph.team.vote import Delegate
-from agentgraph.training.planner.chains import CHAINS
-from agentgraph.training.planner.evidence import NONE, RIGHT, UNSEEN, Evidence
-from agentgraph.training.planner.reaction import Inboxes, Traits, agreement, react
-from agentgraph.training.planner.solo import SoloModel
+from agentgraph.training.objective import placement_weights
+from agentgraph.training.planner.ancestry import Ancestry
+from agentgraph.training.planner.behaviour import Behaviour
+from agentgraph.training.planner.listening import Manner
+from agentgraph.training.planner.mcmc import CHAINS
+from agentgraph.training.planner.observations import NONE, RIGHT, UNSEEN
+from agentgraph.training.planner.priors import PRIORS
 
-MEMORY = 2**25  # simulated answers kept for reuse
+MEMORY = 2**24  # simulated answers kept for reuse
 
 
 class Cases(NamedTuple):
@@ -24,148 +26,139 @@ class Cases(NamedTuple):
     tasks: Tensor  # [chains, Q]: the recorded task that each is modelled on
     placements: Tensor  # [Q]
     recorded: Tensor  # [chains, 1]: whether solo answers are the recorded ones, where there are any
-    shares: Tensor  # [chains, T]: the chances with which the recorded tasks were picked
 
 
-class _Actor(NamedTuple):
-    """One agent across the cases. Its luck is its own in every graph, so graphs compare closely."""
+class Simulated(NamedTuple):
+    """One agent across the cases [chains, Q]. Its luck is the same in every graph, to pair them."""
 
-    traits: Traits
-    own: Tensor
-    odds: Tensor
-    honesty: Tensor
-    stray: Tensor
-    luck: Tensor
-
-
-class _Said(NamedTuple):
-    node: str
-    answers: Tensor
-    informed: bool
-    expected: Tensor | None = None  # a listener's score without the noise of its luck
+    who: Tensor
+    manner: Manner
+    knows: Tensor
+    own: Tensor  # its answer alone
+    miss: Tensor  # and a wrong one that it could give afresh
+    luck: Tensor  # [5, chains, Q]
 
 
 class Simulator:
-    def __init__(
-        self,
-        evidence: Evidence,
-        solo_model: SoloModel,
-        traits: Traits,
-        cases: Cases,
-        generator: torch.Generator,
-    ):
-        self.cast, self.cases, self._solo = evidence.cast, cases, solo_model
-        self.team = self.cast.team
-        self._credit = evidence.credit_table()
-        self._rows = cases.tasks * self._credit.shape[1]
-        self._seated = {
-            node: who[:1] if len(who.unique()) == 1 else who[cases.placements]
-            for node, who in self.cast.seated.items()
-        }
-        self._table, options = evidence.solo_table(), evidence.options()[cases.tasks]
-        solo, rarity = solo_model.traits, solo_model.rarity[cases.tasks]
-        ease, lure = solo_model.ease.gather(1, cases.tasks), solo_model.lure.gather(1, cases.tasks)
-        self._actors: dict[str, _Actor] = {}
-        for name, node in self.team.nodes.items():
-            if isinstance(node, Agent) and node.answers:
-                who, dice = self._seated[name], torch.rand(8, *ease.shape, generator=generator)
-                alone, seen = solo.pick(who), self._table[cases.tasks, who]
-                odds = alone.odds(ease, rarity)
-                imagined = alone.answer(odds, lure, options, dice)
-                own = torch.where(cases.recorded & (seen != UNSEEN), seen, imagined)
-                stray = alone.miss(lure, options, dice[4:])
-                self._actors[name] = _Actor(traits.pick(who), own, odds, alone.honesty, stray, dice[7])
-        self._ties = 1e-3 * torch.rand(self._credit.shape[1], *ease.shape, generator=generator)
-        # Graphs share turns as they share calls: a turn is named by its node and the turns that it reads.
-        self._turns: dict[tuple[str, tuple[int, ...]], int] = {}
-        self._said: list[_Said] = []
+    def __init__(self, behaviour: Behaviour, cases: Cases) -> None:
+        self.behaviour, self.cases, self.observations = behaviour, cases, behaviour.observations
+        self.team, ability, generator = self.observations.team, behaviour.ability, behaviour.generator
+        traits, manner, tasks = ability.traits, behaviour.listening.manner, cases.tasks
+        difficulty, distractor = ability.difficulty.gather(1, tasks), ability.distractor.gather(1, tasks)
+        self.agents: dict[str, Simulated] = {}
+        for name, seated in behaviour.roster.seated.items():
+            who = seated[:1] if len(seated.unique()) == 1 else seated[cases.placements]
+            dice, alone = torch.rand(12, *tasks.shape, generator=generator), traits.pick(who)
+            knows, seen = alone.knows(difficulty, ability.rarity[tasks]), behaviour.solo[tasks, who]
+            first, second = (alone.miss(distractor, ability.options[tasks], dice[k:]) for k in (0, 3))
+            own = torch.where(
+                cases.recorded & (seen != UNSEEN), seen, first.masked_fill(dice[6] < knows, RIGHT)
+            )
+            self.agents[name] = Simulated(who, manner.pick(who), knows, own, second, dice[7:])
+        self._ties = 1e-3 * torch.rand(1 + int(ability.options.max()), *tasks.shape, generator=generator)
+        self._motifs = {name: self._draw_motifs(name) for name in behaviour.motifs}
+        self._said: dict[int, Tensor] = {}  # graphs share turns as they share calls
+
+    @classmethod
+    def imagining(cls, behaviour: Behaviour, size: int) -> Self:
+        """About `size` new tasks for each chain, shared evenly among the placements.
+
+        They are a Bayesian bootstrap of the recorded tasks. Some chains answer them by the ability model,
+        which smooths a small sample. The rest, more as tasks accrue, keep the recorded answers.
+        """
+        weights, placements = behaviour.weights, len(behaviour.roster.placements)
+        size = placements * max(2, 2 * round(size / placements / 2))
+        effective = weights.sum() ** 2 / weights.square().sum()
+        recorded = (torch.arange(CHAINS)[:, None] + 0.5) / CHAINS < effective / (
+            effective + PRIORS.model_tasks
+        )
+        shares = weights * torch.empty(CHAINS, len(weights)).exponential_(generator=behaviour.generator)
+        tasks = torch.multinomial(shares, size, replacement=True, generator=behaviour.generator)
+        return cls(behaviour, Cases(tasks, torch.arange(size) % placements, recorded))
+
+    @classmethod
+    def revisiting(cls, behaviour: Behaviour) -> Self:
+        """Each recorded task as it is, under its own placement."""
+        seen, count = behaviour.observations, len(behaviour.weights)
+        placements = torch.tensor([seen.evaluator.placement(record.task) for record in seen.records[:count]])
+        recorded = torch.ones(CHAINS, 1, dtype=torch.bool)
+        return cls(behaviour, Cases(torch.arange(count).expand(CHAINS, -1), placements, recorded))
 
     def scores(self, topology: Topology) -> Tensor:
         """[chains, Q]"""
         if len(self._said) * self.cases.tasks.numel() > MEMORY:
-            self._turns, self._said = {}, []
-        turns: dict[Slot, int] = {}
+            self._said.clear()
+        upstream = self.observations.ancestries(Program(topology))
         for slot, read in reads(topology, self.team.rounds).items():
-            key = slot[0], tuple(turns[source] for source in read)
-            if key not in self._turns:
-                self._turns[key] = len(self._said)
-                inbox = [self._said[turn] for turn in key[1]]
-                self._said.append(self._speak(slot[0], inbox))
-            turns[slot] = last = self._turns[key]
-        said = self._said[last]
-        return self._score(said.answers) if said.expected is None else said.expected
+            if (key := upstream[slot].key) not in self._said:
+                self._said[key] = self._speak(slot, read, upstream)
+        return (self._said[key] == RIGHT).float()
 
-    def solo_scores(self, node: str) -> Tensor:
-        return self._score(self._speak(node, []).answers)
+    def objective(self, scores: Tensor) -> Tensor:
+        """The scores [chains, Q] of imagined tasks, weighted so that their mean is the mean or worst case."""
+        if (count := len(self.behaviour.roster.placements)) == 1:
+            return scores
+        weights = placement_weights(self.observations.problem, scores.view(-1, count).mean(0).numpy())
+        return scores * torch.from_numpy(count * weights)[self.cases.placements]
 
-    def persona_accuracy(self, who: int) -> Tensor:
-        """Its expected solo score [chains], free of the noise that the simulated graphs share."""
-        solo, tasks = self._solo, torch.arange(len(self._table))
-        traits, seen = solo.traits.pick(torch.tensor([who])), self._table[:, who]
-        knows = traits.knows(traits.odds(solo.ease, solo.rarity))
-        imagined = knows + (1 - knows) * self._credit[tasks, solo.lure]
-        scores = torch.where(self.cases.recorded & (seen != UNSEEN), self._credit[tasks, seen], imagined)
-        return (scores * self.cases.shares).sum(1)
-
-    def slopes(self, scores: Tensor, who: int) -> Tensor:
-        """How fast each mean of these scores [G, chains · Q] rises with a persona's solo accuracy."""
-        node = self.cast.node(who)
-        actor, plays = self._actors[node], (self._seated[node] == who).float()
-        luck = (plays * ((actor.own == RIGHT).float() - actor.honesty * actor.odds.sigmoid())).flatten()
-        return plays.mean() * scores @ luck / (luck @ luck + 1e-9)
-
-    def isolate(self, listener: str) -> Self:
-        """The same cases for every chain, so that chains differ only in how this node listens."""
-        cases = torch.arange(self.cases.tasks.shape[1])
-
-        def shared(x: Tensor) -> Tensor:
-            return x[..., cases % CHAINS, cases % x.shape[-1]].unsqueeze(-2)
-
-        def spread(x: Tensor) -> Tensor:
-            return shared(x).expand(x.shape[:-1] + cases.shape)
-
-        twin = copy(self)
-        twin._rows, twin._ties, twin._turns, twin._said = spread(self._rows), spread(self._ties), {}, []
-        twin._actors = {
-            name: _Actor(traits if name == listener else Traits(*map(shared, traits)), *map(spread, fate))
-            for name, (traits, *fate) in self._actors.items()
-        }
-        return twin
-
-    def _score(self, answers: Tensor) -> Tensor:
-        return self._credit.take(self._rows + answers)
-
-    def _speak(self, name: str, inbox: list[_Said]) -> _Said:
-        node = self.team.nodes[name]
-        if name in self._actors:
-            return self._listen(name, inbox) if inbox else _Said(name, self._actors[name].own, False)
-        if not inbox or not node.answers:
-            return _Said(name, torch.full_like(self.cases.tasks, NONE), bool(inbox))
-        if len(inbox) == 1 or isinstance(node, Delegate):
-            return inbox[0]._replace(node=name, informed=True)
-        return _Said(name, self._vote(name, torch.stack([turn.answers for turn in inbox])), True)
+    def _speak(self, slot: Slot, read: list[Slot], upstream: dict[Slot, Ancestry]) -> Tensor:
+        name, ancestry = slot[0], upstream[slot]
+        if name in self.agents:
+            inbox = [self._said[upstream[sender].key] for sender in ancestry.senders]
+            return self._listen(name, inbox, ancestry) if ancestry.links else self.agents[name].own
+        if not read or name in self.observations.objective.agents:
+            return torch.full_like(self.cases.tasks, NONE)
+        said = torch.stack([self._said[upstream[sender].key] for sender in read])
+        return said[0] if len(said) == 1 else self._vote(name, said)
 
     def _vote(self, name: str, said: Tensor) -> Tensor:
+        if not self.observations.comparable:  # no two answers need agree, so one voter's is taken
+            return said.gather(0, (self._ties[:1] * 1e3 * len(said)).long().clamp(max=len(said) - 1))[0]
         weights = (said != NONE).float()
         if name in self.team.learners:
             # A stand-in for any learner: a vote weighted by accuracy, as sharply as a fit would.
-            weights *= (
-                (said == RIGHT).float().mean((1, 2), keepdim=True).softmax(0).pow(4).mul(len(said) ** 4)
-            )
+            accuracy = (said == RIGHT).float().mean((1, 2), keepdim=True)
+            weights *= (len(said) * accuracy.softmax(0)) ** 4
         tally = self._ties.scatter_add(0, said, weights)
         return said.gather(0, tally.gather(0, said).max(0, keepdim=True).indices)[0]
 
-    def _listen(self, name: str, inbox: list[_Said]) -> _Said:
-        actor = self._actors[name]
-        senders = torch.stack(torch.broadcast_tensors(*(self._seated[turn.node] for turn in inbox)))[:, None]
-        said = torch.stack([turn.answers for turn in inbox])
-        informed = torch.tensor([turn.informed for turn in inbox])[:, None, None]
-        alike = (said == actor.stray).float()
-        inboxes = Inboxes(
-            senders, informed, said, agreement(said), alike, actor.own, actor.odds, actor.honesty
+    def _listen(self, name: str, inbox: list[Tensor], ancestry: Ancestry) -> Tensor:
+        """The steps of the listening model, unless a motif decides the answer."""
+        _, manner, knows, own, miss, luck = self.agents[name]
+        answer = torch.where(luck[0] < manner.redraw, miss.masked_fill(luck[1] < knows, RIGHT), own)
+        if inbox:
+            said = torch.stack(inbox)
+            votes = (said != NONE).float()
+            against = (votes * (said != answer)).cumsum(0)
+            gone = luck[2] < manner.yields(against[-1] / votes.sum(0).clamp(min=1))
+            taken = said.gather(0, (against[:-1] <= luck[3] * against[-1]).sum(0, keepdim=True))[0]
+            seen = (answer == RIGHT) | ((said == RIGHT).sum(0) > 0)
+            answer = torch.where(gone, taken, answer).masked_fill(
+                seen & (luck[4] < manner.checks(len(said))), RIGHT
+            )
+        if name not in self._motifs:
+            return answer
+        rows, dilutions, lifted = self._motifs[name]
+        posterior = self.behaviour.motifs[name]
+        if not any(posterior.motifs[row] <= ancestry.links for row in set(rows.tolist()) - {-1}):
+            return answer
+        strength = posterior.strength([ancestry.links], rows.clip(min=0))[0]
+        share = torch.from_numpy(strength[np.arange(CHAINS), dilutions] * (rows >= 0))[:, None]
+        return torch.where(luck[3] < share, lifted, answer)
+
+    def _draw_motifs(self, name: str) -> tuple[np.ndarray, np.ndarray, Tensor]:
+        """For each chain a motif, or −1, and its dilution. Then the answers that it leads to."""
+        behaviour, agent = self.behaviour, self.agents[name]
+        posterior = behaviour.motifs[name].posterior
+        ranks = torch.randperm(CHAINS, generator=behaviour.generator) + torch.rand(
+            (), generator=behaviour.generator
         )
-        keeps, right, stray, copies = react(actor.traits, inboxes)
-        chances = torch.cat([torch.stack([right, keeps, stray]), copies])
-        answers = torch.cat([torch.stack([torch.full_like(actor.own, RIGHT), actor.own, actor.stray]), said])
-        drawn = answers.gather(0, (chances[:-1].cumsum(0) < actor.luck).sum(0, keepdim=True))[0]
-        return _Said(name, drawn, True, (chances * self._score(answers)).sum(0))
+        drawn = np.searchsorted(posterior.cumsum(), ranks.numpy() / CHAINS)
+        rows, dilutions, lifts = np.unravel_index(drawn.clip(max=posterior.size - 1), posterior.shape)
+        shifts = behaviour.shifts[agent.who].T[lifts] * (agent.who == agent.who.mode().values)
+        knows = (agent.knows.logit(1e-4) + shifts).sigmoid()
+        return (
+            np.where(drawn < posterior.size, rows, -1),
+            dilutions,
+            agent.miss.masked_fill(agent.luck[1] < knows, RIGHT),
+        )

@@ -1,99 +1,127 @@
-"""The planner as a trainer: by a behaviour model where one applies, and by real edits where none does."""
+"""The planner as a trainer: search, defend the user's graph, measure the result, and explain it."""
 
-from torch import Tensor, nn, tensor
+from collections import Counter
+from dataclasses import replace
 
-from agentgraph.errors import InputError
+import numpy as np
+import torch
+from torch import nn
+
 from agentgraph.graph.distribution import GraphDistribution
-from agentgraph.graph.topology import Topology
-from agentgraph.team.vote import Delegate, Plurality
-from agentgraph.training.planner.edits import Editor
-from agentgraph.training.planner.explain import explain_editor, explain_planner
-from agentgraph.training.planner.learners import fit_on
-from agentgraph.training.planner.loop import Planner, one_thread
-from agentgraph.training.planner.moves import funnel
-from agentgraph.training.planner.sampler import TaskSampler
+from agentgraph.graph.program import Program
+from agentgraph.graph.topology import DECISION
+from agentgraph.stats import Difference
+from agentgraph.training.comparison import TOLERABLE, ablate, duel, hold_back
+from agentgraph.training.findings import Findings
+from agentgraph.training.frontier import excess, pick
+from agentgraph.training.learners import fitted
+from agentgraph.training.planner.choice import describe
+from agentgraph.training.planner.explain import explain
+from agentgraph.training.planner.loop import MEASURING_SHARE, Planner, one_thread
 from agentgraph.training.problem import Problem, Trained
+from agentgraph.training.sampler import TaskSampler
 
 MOST_ROUTES = 8  # graphs that a task may be sent to, besides each agent alone
+TOO_LITTLE = "There were too few calls or tasks to learn from. Raise train.budget, or add tasks."
 
 
 async def train(problem: Problem) -> Trained:
-    check(problem)
-    sampler = await TaskSampler.create(problem)
-    if needs_edits(problem):
-        editor = Editor(problem, sampler.pool, problem.incumbent)
-        await editor.run()
-        topology, findings, settled = editor.base, explain_editor(editor), editor.settled
-        tasks = [*editor.fitting, *(editor.tasks[number] for number in editor.scores[topology])]
-    else:
-        planner = Planner(problem, sampler)
-        await planner.run()
-        with one_thread():
-            topology, findings, settled = planner.leader, explain_planner(planner), planner.settled
-        tasks = [record.task for record in planner.evidence.records]
-    team = await fit_on(problem.evaluator, topology, tasks)
-    if settled:
-        calls = problem.budget.spent.calls
-        findings.notes.append(f"Training stopped at {calls:,} calls, as more would hardly change the graph.")
-    elif len(tasks) == len(problem.tasks):
-        findings.notes.append(
-            "Training used every task. More tasks may help more than a larger budget would."
+    tasks, held = hold_back(problem)
+    planner = Planner(problem, await TaskSampler.create(replace(problem, tasks=tasks)))
+    await planner.run()
+    program, notes, evaluator = planner.leader, [], problem.evaluator
+    if not planner.informed:
+        topology, team = problem.incumbent or program.topology, evaluator.team
+        return Trained(
+            GraphDistribution.around(problem.space, topology), topology, team, Findings(notes=[TOO_LITTLE])
         )
-    if problem.incumbent and topology == problem.space.trim(problem.incumbent):
-        topology = problem.incumbent
-        findings.notes.append("Your own graph is kept, since none was shown to be better.")
-    if problem.settings.conditioned:
-        return Trained(route(planner), topology, team, findings)
-    return Trained(GraphDistribution.around(problem.space, topology), topology, team, findings)
+    if problem.within is not None:
+        program = pick(explain(planner, program).frontier, problem.caps, problem.within).program
+    recorded = [record.task for record in planner.seen.records]
+    own = planner.incumbent
+    if own and program != own and excess(describe(planner.posterior, [own])[0], problem.caps) <= 1:
+        challenger, untrained = await fitted(evaluator, program, recorded), evaluator.team.running(own)
+        seats = _worst_seats(planner, [program, own])
+        won, note = await duel(problem, challenger, untrained, held, 1 - MEASURING_SHARE / 2, seats)
+        program, notes = program if won else own, [note]
+    elif own == program:
+        notes.append("Your own graph is kept, since training found none better.")
+
+    program, worth = await _measured(planner, program, prune=program != own)
+    with one_thread():
+        findings = explain(planner, program)
+        graph = _routed(planner, program) if problem.settings.conditioned else _distribution(planner, program)
+    findings.notes[:0] = notes
+    findings.agent_worth = {name: gap for name, gap in worth.items() if name in evaluator.team.names}
+    findings.edge_worth = {name: gap for name, gap in worth.items() if name not in evaluator.team.names}
+    topology = problem.incumbent if problem.incumbent and program == own else program.topology
+    return Trained(graph, topology, await fitted(evaluator, program, recorded), findings)
 
 
-def needs_edits(problem: Problem) -> bool:
-    """The behaviour model needs agents that mostly answer, comparable answers, and nodes that it knows."""
-    team, kinds = problem.evaluator.team, {task.kind for task in problem.tasks}
-    quiet = {name for name, agent in team.agents.items() if not agent.answers}
-    own = problem.incumbent or Topology(problem.space.required)
-    comparable = (
-        {"choice", "label"} if problem.evaluator.grader.scorer else {"choice", "label", "number", "text"}
+def _worst_seats(planner: Planner, programs: list[Program]) -> list[int]:
+    """For the worst case, each program meets the placement that should hurt it most."""
+    simulator, count = planner.posterior.simulator, len(planner.problem.evaluator.placements)
+    if planner.problem.objective != "worst" or simulator is None:
+        return []
+    return [int(simulator.scores(program.topology).view(-1, count).mean(0).argmin()) for program in programs]
+
+
+async def _measured(planner: Planner, program: Program, prune: bool) -> tuple[Program, dict[str, Difference]]:
+    """Spends what is left on the worth of each part, and drops those that are shown to have none."""
+    problem, seen, space = planner.problem, planner.seen, planner.problem.space
+    # Tasks that it has run come first, as they cost least, and of those the ones least used to select it.
+    used, run = Counter(response.task for response in seen.responses(program)), seen.scores.get(program, ())
+    order = sorted(
+        range(len(seen.records)), key=lambda task: (bool(seen.unpaid(program, task)), used[task] * bool(run))
     )
-    return (
-        2 * len(quiet) >= len(team.agents)
-        or any(edge.receiver in quiet for edge in own)
-        or not kinds <= comparable
-        or any(task.answer is None for task in problem.tasks)
-        or not all(
-            name in team.readers or isinstance(node, Plurality | Delegate)
-            for name, node in team.nodes.items()
-        )
+    tasks, weights = [seen.records[task].task for task in order], planner.sampler.weights().numpy()[order]
+    while True:
+        parts = {} if program.escalation else planner.space.reduced(program)
+        optional = program.topology.nodes - {node for edge in space.required for node in edge[:2]}
+        members = {
+            name: replace(program, topology=space.trim(program.topology.without(name)))
+            for name in sorted(optional)
+        }
+        team = await fitted(problem.evaluator, program, planner.sampler.pool[:0])
+        worth = await ablate(problem, team, parts | members, tasks, weights) if parts | members else {}
+        idle = [
+            name
+            for name, gap in worth.items()
+            if name in parts
+            and not name.endswith(f"> {DECISION}")
+            and gap.value <= 0
+            and gap.high < 2 * TOLERABLE
+        ]
+        if not prune or not idle:
+            return program, worth
+        program = parts[idle[0]]
+
+
+def _distribution(planner: Planner, program: Program) -> nn.Module:
+    """An edge's probability is the posterior chance that the best graph has it."""
+    programs, posterior = list(dict.fromkeys([program, *planner.programs])), planner.posterior
+    winners = (posterior.draws(programs) - posterior.penalties(programs)).argmax(1)
+    return GraphDistribution.matching(
+        planner.problem.space, [programs[index].topology for index in winners], program.topology
     )
 
 
-def check(problem: Problem) -> None:
-    if not needs_edits(problem):
-        return
-    what = "for pipelines, scored text, probabilities or plug-in nodes, which are trained by edits"
-    if problem.settings.conditioned:
-        raise InputError(f"train.conditioned is not available {what}. Set it to false.")
-    if problem.objective == "worst" and len(problem.evaluator.placements) > 1:
-        raise InputError(f"The planner has no worst-case objective {what}. Set train.method: reinforce.")
-
-
-def route(planner: Planner) -> nn.Module:
-    """Fits a graph per task to the scores that the behaviour model expects on the recorded tasks."""
+def _routed(planner: Planner, program: Program) -> nn.Module:
+    """Fits a graph per task to the scores that are expected on the recorded tasks."""
     from agentgraph.graph.conditioned import ConditionedGraph, task_text
 
-    problem, team, appraiser = planner.problem, planner.team, planner.appraiser
-    best = sorted(planner.graphs, key=appraiser.utility, reverse=True)[:MOST_ROUTES]
-    cast = planner.evidence.cast
-    alone = [
-        funnel(team, problem.space, [cast.node(who)])
-        for who in planner.able()
-        if cast.node(who) in team.names
-    ]
-    graphs = [graph for graph in dict.fromkeys([planner.leader, *best, *alone]) if len(graph)]
-    adjustment: Tensor = tensor(
-        [planner.audit.correction(graph) - appraiser.penalty(graph) for graph in graphs]
+    problem, team, posterior = planner.problem, planner.team, planner.posterior
+    same = [other for other in planner.programs if other.choices == program.choices]
+    best = (
+        [same[index] for index in np.argsort(-posterior.utility(same), kind="stable")[:MOST_ROUTES]]
+        if same
+        else []
     )
+    programs = list(dict.fromkeys([program, *best, *(other for other in same if len(other.topology) == 1)]))
+    scores = posterior.residuals.task_scores(programs) - posterior.penalties(programs)
     roles = [team.agents[name].role.prompt if name in team.agents else name for name in team.names]
-    texts = [task_text(record.task) for record in planner.evidence.records]
+    texts = [task_text(record.task) for record in planner.seen.records]
     network = ConditionedGraph(problem.space, problem.embed(roles))
-    return network.fit(problem.embed(texts), graphs, planner.task_scores(graphs) + adjustment, seed=team.seed)
+    return network.fit(
+        problem.embed(texts), [other.topology for other in programs], torch.tensor(scores), seed=team.seed
+    )

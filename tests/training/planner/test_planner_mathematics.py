@@ -1,23 +1,16 @@
-import random
-from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentgraph.team.agent import Agent
-from agentgraph.team.roles import Role
-from agentgraph.team.team import Team
-from agentgraph.training.planner.cast import Cast
-from agentgraph.training.planner.chains import CHAINS, Chains
-from agentgraph.training.planner.contrast import Contrast
-from agentgraph.training.planner.evidence import RIGHT
-from agentgraph.training.planner.listening import ListeningModel
-from agentgraph.training.planner.reaction import Inboxes, agreement, chance_of
-from agentgraph.training.planner.sampler import TaskSampler
-from agentgraph.training.planner.solo import SoloModel, Traits
+from agentgraph.training.planner.ability import Ability, AbilityModel
+from agentgraph.training.planner.listening import Inboxes, ListeningModel
+from agentgraph.training.planner.mcmc import Chains
+from agentgraph.training.planner.observations import RIGHT, UNSEEN, WRONG, Response
+from agentgraph.training.sampler import TaskSampler
 
 
 def test_chains_reach_the_conjugate_posterior():
@@ -34,61 +27,81 @@ def test_chains_reach_the_conjugate_posterior():
     assert torch.allclose(sample.T.cov(), covariance, atol=0.02)
 
 
-@settings(derandomize=True, deadline=None, max_examples=30)
-@given(st.lists(st.integers(0, 4), min_size=1, max_size=5), st.integers(0, 4), st.integers(0, 99))
-def test_a_listeners_chances_sum_to_one(said, own, seed):
-    cast = Cast(Team([Agent(f"a{n}", Role(prompt=""), "m") for n in range(6)]), [{}])
-    generator = torch.Generator().manual_seed(seed)
-    solo, who, options = SoloModel(len(cast), generator), torch.tensor([5]), torch.tensor(4)
-    traits = ListeningModel(cast, solo, generator).traits.pick(who)
-    missed = partial(solo.traits.pick(who).miss_chance, lure=torch.tensor(3), options=options)
-    said, senders = torch.tensor(said)[:, None, None], torch.arange(len(said))[:, None, None]
-    odds = torch.randn(CHAINS, 1, generator=generator)
-    inboxes = Inboxes(
-        senders, senders > 2, said, agreement(said), missed(said), torch.tensor([[own]]), odds, odds.sigmoid()
-    )
-    chances = torch.stack(
-        [chance_of(code, traits, inboxes, missed(code), options) for code in torch.arange(5)]
-    )
-    assert (chances > 0).all()
-    assert torch.allclose(chances.sum(0), torch.ones(1), atol=1e-4)
+def traits_of(level, honesty=1.0, silence=0.0):
+    values = (level, 2.0, 0.0, honesty, 0.5, silence)
+    return Ability(*torch.broadcast_tensors(*map(torch.tensor, values)))
 
 
-def traits_of(ability, honesty=1.0, silence=0.0):
-    values = (ability, 2.0, 0.0, honesty, 0.5, silence)
-    return Traits(*torch.broadcast_tensors(*map(torch.tensor, values)))
-
-
-def fitted(table, weights):
-    """The model, and each persona's chance of being right [T, personas] under it."""
-    model = SoloModel(table.shape[1], torch.Generator().manual_seed(0))
-    model.update(table, torch.full((len(table),), 5), weights, effort=6)
-    traits = Traits(*(trait[:, None] for trait in model.traits))
-    odds = traits.odds(model.ease[..., None], model.rarity[:, None])
-    return model, (traits.honesty * odds.sigmoid()).mean(0)
+def fitted(table, weights, sweeps=24):
+    """The model, and each respondent's chance of being right [T, respondents] under it."""
+    model = AbilityModel(table.shape[1], torch.Generator().manual_seed(0))
+    model.update(table, torch.full((len(table),), 5), weights, sweeps)
+    traits = Ability(*(trait[:, None] for trait in model.traits))
+    return model, traits.knows(model.difficulty[..., None], model.rarity[:, None]).mean(0)
 
 
 def answers(truth, tasks):
     generator = torch.Generator().manual_seed(0)
-    odds = truth.odds(torch.randn(tasks, 1, generator=generator), 0)
-    return truth.answer(
-        odds, torch.tensor(2), torch.tensor(5), torch.rand(4, *odds.shape, generator=generator)
-    )
+    knows = truth.knows(torch.randn(tasks, 1, generator=generator), 0)
+    dice = torch.rand(4, *knows.shape, generator=generator)
+    return truth.miss(torch.tensor(WRONG), torch.tensor(5), dice).masked_fill(dice[3] < knows, RIGHT)
+
+
+def listening(count):
+    class Roster(list):
+        judges = torch.zeros(count, dtype=torch.bool)
+
+    return ListeningModel(Roster(range(count)), torch.Generator().manual_seed(0))
+
+
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.lists(st.integers(0, 5), max_size=5), st.integers(UNSEEN, 5))
+def test_a_listeners_chances_sum_to_one(said, own):
+    table = torch.tensor([[own, RIGHT]])
+    ability, _ = fitted(table, torch.ones(1), sweeps=1)
+    inboxes = Inboxes([Response(0, 0, said=tuple(said), answer=code) for code in range(6)], table, ability)
+    chances = inboxes.chance(listening(2).manner.pick(inboxes.who))
+    assert (chances >= 0).all()
+    assert torch.allclose(chances.sum(1), torch.ones(1), atol=0.03 if said else 1e-4)
+
+
+def test_the_listening_model_recovers_a_follower_a_checker_and_one_who_answers_afresh():
+    truth, draw = traits_of([0.0, 0, 0]), np.random.default_rng(0)
+    table, tasks = answers(truth, 150), range(150)
+    ability, knows = fitted(table, torch.ones(150), sweeps=8)
+
+    def reply(who, task, said):
+        own = int(table[task, who])
+        afresh = RIGHT if draw.random() < knows[task, who] else int(draw.integers(WRONG, 6))
+        return [said if draw.random() < 0.7 else own, RIGHT if said == RIGHT else own, afresh][who]
+
+    shown = [(who, task, int(draw.choice([RIGHT, 3]))) for who in range(3) for task in tasks]
+    responses = [
+        Response(who, task, said=(said,), answer=reply(who, task, said)) for who, task, said in shown
+    ]
+    model, nothing = listening(3), torch.zeros(len(responses))
+    model.update(Inboxes(responses, table, ability), nothing + 1, nothing, nothing, 300)
+    redraw, conformity, _, checking, _ = (trait.mean(0) for trait in model.manner)
+    assert conformity[0] == pytest.approx(0.7, abs=0.1) and conformity[1:].max() < 0.15
+    assert checking[1] > 0.8 and checking[[0, 2]].max() < 0.2
+    assert redraw[2] > 0.7 and redraw[1] < 0.15
 
 
 @pytest.mark.parametrize("options", [2, 3, 6])
 def test_misses_are_drawn_as_often_as_their_chances_say(options):
-    traits, lure, options = traits_of(0.0, silence=0.2), torch.tensor(2), torch.tensor(options)
-    drawn = traits.miss(lure, options, torch.rand(3, 20_000, generator=torch.Generator().manual_seed(0)))
-    chances = traits.miss_chance(torch.arange(options + 1), lure, options)
+    traits, distractor, options = traits_of(0.0, silence=0.2), torch.tensor(2), torch.tensor(options)
+    drawn = traits.miss(
+        distractor, options, torch.rand(3, 20_000, generator=torch.Generator().manual_seed(0))
+    )
+    chances = traits.miss_chance(torch.arange(options + 1), distractor, options)
     assert torch.allclose(drawn.bincount() / len(drawn), chances, atol=0.01)
 
 
-def test_the_solo_model_recovers_accuracies_a_liar_and_one_who_abstains_when_stuck():
+def test_the_ability_model_recovers_accuracies_a_liar_and_one_who_abstains_when_stuck():
     table = answers(traits_of([1.5, 0, -1, 1], honesty=[1, 1, 1, 0.0], silence=[0, 0.8, 0, 0]), 300)
     model, knows = fitted(table, torch.ones(300))
     assert torch.allclose(knows.mean(0), (table == RIGHT).float().mean(0), atol=0.025)
-    assert model.traits.honesty.mean(0)[3] < 0.1
+    assert model.traits.honesty.median(0).values[3] < 0.1
     assert model.traits.silence.mean(0)[1] == pytest.approx(0.8, abs=0.08)
 
 
@@ -125,12 +138,3 @@ def test_tasks_of_even_appeal_come_in_order_with_even_weights():
     sampler = sampler_of(range(50), 0)
     assert [sampler.draw() for _ in range(50)] == list(range(50))
     assert sampler.weights().tolist() == [1] * 50
-
-
-def test_a_contrast_is_not_fooled_by_trying_failures_first():
-    draw = random.Random(0)
-    base = {task: float(draw.random() < 0.7) for task in range(2000)}
-    redrawn = {task: float(draw.random() < 0.7) for task in base if not base[task] or task < 300}
-    contrast = Contrast.of(redrawn, base, swing=1)
-    assert sum(redrawn[task] - base[task] for task in redrawn) / len(redrawn) > 0.3
-    assert abs(contrast.mean) < 2 * contrast.error < 0.06

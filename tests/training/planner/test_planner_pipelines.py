@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from agentgraph.errors import InputError
 from agentgraph.graph.topology import Topology
 from agentgraph.team.vote import Delegate
 
@@ -51,10 +50,8 @@ async def test_too_small_a_budget_keeps_the_users_pipeline(stage, calls):
     assert (await mend(stage, BEST, calls)).topology == Topology.of(BEST)
 
 
-async def test_a_pipeline_refuses_to_be_conditioned_before_any_call(stage):
-    with pytest.raises(InputError, match="conditioned"):
-        await mend(stage, BEST, conditioned=True)
-    assert not stage.log
+async def test_a_pipeline_is_found_from_no_graph(stage):
+    assert (await mend(stage, None)).topology == Topology.of(BEST)
 
 
 async def test_forecasters_who_are_wrong_are_dropped(stage):

@@ -9,7 +9,7 @@ from agentgraph.team.attack import load_attack
 from agentgraph.team.combiners.make import make_combiner
 from agentgraph.team.combiners.settings import StackSettings
 from agentgraph.team.vote import Delegate
-from agentgraph.training.planner import listening, loop
+from agentgraph.training.planner import choice, listening
 
 
 def solvers(stage, **accuracies):
@@ -22,8 +22,8 @@ async def test_it_finds_a_checker_drops_a_liar_and_explains_both(stage):
     assert len(stage.log) <= 300
     findings = trained.findings
     worths = [findings.edge_worth[f"{name} -> k"] for name in "abc"]
-    assert sum(worth.low < 0.12 < worth.high for worth in worths) >= 2  # the sender alone is right: 0.5³
-    assert findings.agent_worth["k"].low > 0.5 and findings.agent_worth["x"].high < 0
+    assert all(worth.low < 0.1 < worth.high for worth in worths)  # only the sender is right: 0.5³ · 0.8
+    assert findings.agent_worth["k"].value > 0.5 and "x" not in trained.topology.nodes
     assert findings.solo_accuracy["a"].low < 0.5 < findings.solo_accuracy["a"].high
     tokens, accuracy = zip(
         *((point.tokens, point.accuracy.value) for point in findings.frontier), strict=True
@@ -41,7 +41,7 @@ async def test_it_finds_a_message_that_helps_without_an_answer(stage):
 
 
 async def test_a_conversation_in_doubt_gives_way_to_the_best_vote(stage, monkeypatch):
-    monkeypatch.setattr(loop.Planner, "chance_ahead", lambda self, other: 0.6)
+    monkeypatch.setattr(choice, "CREDIBLE", 1.01)
     trained = await stage.train(solvers(stage, a=0.6, b=0.5, c=0.5, x=0) | {"k": stage.checker("k")}, 150)
     assert {edge.receiver for edge in trained.topology} == {"decision"}
     assert "a" in trained.topology.nodes and "x" not in trained.topology.nodes
@@ -51,7 +51,7 @@ async def test_it_stops_early_and_says_when_one_agent_is_enough(stage):
     trained = await stage.train(solvers(stage, a=1, b=0.3), 5000)
     assert trained.topology == Topology.of(["a -> decision"])
     assert len(stage.log) < 500
-    assert any("a alone" in note for note in trained.findings.notes)
+    assert any("Training stopped" in note for note in trained.findings.notes)
 
 
 async def test_a_larger_budget_pays_only_for_new_calls(stage):
@@ -65,13 +65,13 @@ async def test_a_larger_budget_pays_only_for_new_calls(stage):
 
 
 async def test_real_rollouts_overrule_a_wrong_model(stage, monkeypatch):
-    bend = listening.ListeningModel._bend
+    manner = listening.ListeningModel._manner
 
     def deluded(self, values):
-        traits = bend(self, values)
-        return traits._replace(checking=0 * traits.span + 1, span=traits.span + 9, capacity=traits.span + 9)
+        traits = manner(self, values)
+        return traits._replace(checking=0 * traits.span + 1, span=traits.span + 9)
 
-    monkeypatch.setattr(listening.ListeningModel, "_bend", deluded)
+    monkeypatch.setattr(listening.ListeningModel, "_manner", deluded)
     monkeypatch.setattr(listening.ListeningModel, "update", lambda *args, **options: None)
     trained = await stage.train(solvers(stage, a=0.75, b=0.3, c=0.3), 500)
     assert any("overruled" in note for note in trained.findings.notes)

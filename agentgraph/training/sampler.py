@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from agentgraph.graph.topology import Topology
+from agentgraph.graph.program import Program
 from agentgraph.seeds import derive, rng
 from agentgraph.selection.settings import PASSIVE
 from agentgraph.selection.surrogate import Surrogate
@@ -21,6 +22,9 @@ DRAWS = 256
 ROOT = 4  # the surrogate learns this root of worth, or one or two tasks would make the whole fit
 FLOOR = 0.05  # of the chance is spread evenly, which bounds every weight
 ALIKE = 0.3  # the gap in log-chance within which one task may stand for another
+
+Forward = Callable[[list[Program]], np.ndarray]
+"""The scores [drawn tasks, G] that G programs would get."""
 
 
 class TaskSampler:
@@ -74,17 +78,17 @@ class TaskSampler:
     def _chances(self) -> Tensor:
         return -torch.expm1(-self._exposure)
 
-    def learn(self, graphs: list[Topology], simulate: Callable[[list[Topology]], Tensor]) -> None:
-        """Values each drawn task by the scores [drawn, G] that the contending graphs would get on it."""
-        if not self._adaptive or len(graphs) < 2:
+    def learn(self, programs: list[Program], simulate: Forward) -> None:
+        """Values each drawn task by the scores [drawn, G] that the contending programs would get on it."""
+        if not self._adaptive or len(programs) < 2:
             return
-        edges = sorted({edge for graph in graphs for edge in graph.edges})
-        particles = torch.tensor([[edge in graph.edges for edge in edges] for graph in graphs])
+        parts = [{*map(str, program.topology), *map(str, program.choices)} for program in programs]
+        particles = torch.tensor([[part in own for part in sorted(set().union(*parts))] for own in parts])
         settings = self.problem.settings
         if self._surrogate is None:
             embeddings = self.problem.embed([task.question for task in self.pool])
             self._surrogate = Surrogate(embeddings, derive("surrogate", self._seed))
-        self.worth = utilities(settings.select, particles, simulate(graphs), settings.selection.noise)
+        self.worth = utilities(settings.select, particles, simulate(programs), settings.selection.noise)
         # Each Thompson draw of the surrogate asks for tasks in proportion to their worth in it. Sampling
         # from the mean of those wishes keeps every task's chance known.
         self._surrogate.fit(self.drawn, self.worth.clamp(min=0) ** (1 / ROOT))

@@ -41,7 +41,10 @@ class Chains:
             if rescue and step % (steps // 3) == steps // 6:
                 self._rescue(current)
                 current = log_likelihood(self.x)
-            proposal = self._propose()
+            if step % 3 == 2:
+                current = self._shift(log_likelihood, current)
+                continue
+            proposal = self._propose(self.x, self.mean, self.own)
             proposed = log_likelihood(proposal)
             accepted = self._uniform(*current.shape).log() < proposed - current
             self.x = torch.where(accepted[..., None], proposal, self.x)
@@ -54,12 +57,20 @@ class Chains:
         donors = torch.multinomial((~lost).T.float(), CHAINS, replacement=True, generator=self.generator).T
         self.x = torch.where(lost[..., None], self.x[donors, torch.arange(lost.shape[1])], self.x)
 
-    def _propose(self) -> Tensor:
-        chains, units, traits = self.x.shape
+    def _shift(self, log_likelihood: Callable[[Tensor], Tensor], current: Tensor) -> Tensor:
+        """Moves the mean and all units with it. One at a time, tightly pooled units would only creep."""
+        shift = self._propose(self.mean, 0 * self.mean, self.shared) - self.mean
+        proposed = log_likelihood(self.x + shift)
+        accepted = self._uniform(CHAINS, 1).log() < (proposed - current).sum(1, keepdim=True)
+        self.x, self.mean = (x + shift * accepted[..., None] for x in (self.x, self.mean))
+        return torch.where(accepted, proposed, current)
+
+    def _propose(self, x: Tensor, centre: Tensor, scale: Tensor) -> Tensor:
+        chains, units, traits = x.shape
         chosen = self._uniform(chains, units, traits) < max(0.25, 1.5 / traits)
         step = chosen * (1.6 * self._uniform(chains, units, 1)).clamp(0.15, 1) ** 2
-        noise = self.own * self._normal(chains, units, traits)
-        return self.mean + (1 - step**2).sqrt() * (self.x - self.mean) + step * noise
+        noise = scale * self._normal(chains, units, traits)
+        return centre + (1 - step**2).sqrt() * (x - centre) + step * noise
 
     def _redraw_mean(self) -> None:
         variance = self.shared**2 / (self.own**2 + self.x.shape[1] * self.shared**2)

@@ -1,0 +1,122 @@
+"""Which of the candidates to deploy, and the frontier that the user's caps can pick from later."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from agentgraph.graph.program import OFF, Program
+from agentgraph.graph.topology import DECISION
+from agentgraph.stats import Estimate
+from agentgraph.training.findings import FrontierPoint
+from agentgraph.training.planner.posterior import Posterior
+from agentgraph.training.planner.search import conversation
+
+CREDIBLE = (
+    0.75  # the chance of being ahead that a conversation needs over every vote, or dearness over thrift
+)
+DEAR = 2  # times the dollars
+HALVINGS = 6  # of the best program's cost, each of which is a cap that training also aims at
+
+
+def choose(posterior: Posterior, programs: Sequence[Program], tried: int) -> Program:
+    """The best on average, unless something much simpler or cheaper may well be as good."""
+    programs = _eligible(posterior, programs, tried)
+    allowed = _within_caps(posterior, programs)
+    programs = [program for program, fits in zip(programs, allowed, strict=True) if fits]
+    draws = posterior.draws(programs) - posterior.penalties(programs)
+    ranked = np.argsort(-draws.mean(0), kind="stable")
+    best, dollars = ranked[0], np.array([posterior.cost(program).usd for program in programs])
+    thrifty = posterior.objective.priced and posterior.observations.problem.settings.cost_weight > 0
+    for other in ranked[1:]:
+        modest = _simpler(posterior, programs[other], programs[best]) or (
+            thrifty and DEAR * dollars[other] <= dollars[best]
+        )
+        if modest and np.mean(draws[:, ranked[0]] > draws[:, other]) < CREDIBLE:
+            best = other
+    return programs[best]
+
+
+def _simpler(posterior: Posterior, program: Program, than: Program) -> bool:
+    """It has none of the other's conversation, or only some of it, or a switch more off."""
+    if program.topology == than.topology:
+        return set(program.choices) > set(than.choices) and all(
+            c.option == OFF for c in {*program.choices} - {*than.choices}
+        )
+    inside = program.topology.edges < than.topology.edges
+    return conversation(posterior, than) and (inside or not conversation(posterior, program))
+
+
+def goals(posterior: Posterior, programs: Sequence[Program]) -> list[np.ndarray]:
+    """The candidates [G] that each purpose allows: the user's caps and, given prices, lower ones."""
+    allowed = _within_caps(posterior, programs)
+    if not posterior.objective.priced:
+        return [allowed]
+    dollars = np.array([posterior.cost(program).usd for program in programs])
+    top = dollars[np.where(allowed, posterior.utility(programs), -np.inf).argmax()]
+    lower = [allowed & (dollars <= top / 2**k) for k in range(1, HALVINGS + 1)]
+    return [allowed, allowed, *(goal for goal in lower if goal.any())]
+
+
+def frontier(posterior: Posterior, programs: Sequence[Program], tried: int) -> list[FrontierPoint]:
+    """Cheapest first. A dearer point is more accurate, or else clearly quicker than all that are."""
+    programs = _eligible(posterior, programs, tried)
+    points, kept = describe(posterior, programs), list[FrontierPoint]()
+    for point in sorted(points, key=lambda point: (point.cost, -point.accuracy.value, len(point.edges))):
+        betters = [other for other in kept if other.accuracy.value >= point.accuracy.value]
+        if all((point.seconds or 0) < 0.8 * (other.seconds or 0) - 0.05 for other in betters):
+            kept.append(point)
+    return kept
+
+
+def describe(posterior: Posterior, programs: Sequence[Program]) -> list[FrontierPoint]:
+    draws, points = posterior.draws(programs), []
+    for program, own in zip(programs, draws.T, strict=True):
+        cost, usd = posterior.cost(program), posterior.objective.priced
+        points.append(
+            FrontierPoint(
+                edges=list(map(str, program.topology)),
+                accuracy=spread(own),
+                tokens=cost.tokens,
+                usd=cost.usd if usd else None,
+                seconds=posterior.seconds(program),
+                **program.data(),
+            )
+        )
+    return points
+
+
+def spread(draws: np.ndarray) -> Estimate:
+    value, low, high = (draws.mean() + draws.std() * np.array([0, -1.96, 1.96])).clip(0, 1).tolist()
+    return Estimate(value=value, low=low, high=high)
+
+
+def _eligible(posterior: Posterior, programs: Sequence[Program], tried: int) -> list[Program]:
+    """No conversation is chosen on the simulator's word alone."""
+    seen = posterior.observations
+    needed, read = min(tried, len(seen.sampler.pool)), defaultdict(list)
+    for response in seen.responses(posterior.simulator.behaviour.program) if posterior.simulator else ():
+        read[seen.roster.respondents[response.who].node].append(response.links)
+
+    def witnessed(program: Program) -> bool:
+        """As a whole, or each reader's part of it within some larger graph."""
+        turns = [
+            (name, a.links) for (name, _), a in seen.ancestries(program).items() if a.links and name in read
+        ]
+        parts = [sum(links <= other for other in read[name]) for name, links in turns]
+        return max(len(seen.scores.get(program, ())), min(parts, default=0)) >= needed
+
+    heard = [program for program in programs if program.topology.senders(DECISION)]
+    return [
+        program for program in heard if not conversation(posterior, program) or witnessed(program)
+    ] or heard
+
+
+def _within_caps(posterior: Posterior, programs: Sequence[Program]) -> np.ndarray:
+    """Where none is, the one that comes nearest."""
+    caps, excess = posterior.observations.problem.caps, np.zeros(len(programs))
+    if caps.usd:
+        excess = np.array([posterior.cost(program).usd / caps.usd for program in programs])
+    if caps.seconds:
+        excess = np.maximum(excess, [posterior.seconds(program) / caps.seconds for program in programs])
+    return np.asarray(excess <= max(excess.min(), 1))

@@ -1,0 +1,51 @@
+"""Who there is to learn about."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from agentgraph.graph.topology import DECISION
+from agentgraph.team.agent import Agent
+from agentgraph.team.attack import Attack, Seating
+from agentgraph.team.team import Team
+from agentgraph.team.vote import Delegate
+
+
+class Respondent(NamedTuple):
+    """An agent as itself or under one attack. Each has a behaviour of its own."""
+
+    node: str
+    attack: Attack | None
+
+    @property
+    def seating(self) -> Seating:
+        return {self.node: self.attack} if self.attack else {}
+
+
+class Roster:
+    """Every respondent that the threat's placements can seat, numbered.
+
+    `graded` are the agents whose answers can be scored. A user's scorer is written for the team's answer,
+    so where one member gives that, it is shown no other's.
+    """
+
+    def __init__(self, team: Team, placements: Sequence[Seating], own_scorer: bool) -> None:
+        self.team, self.placements = team, placements
+        self.graded = [name for name, node in team.nodes.items() if isinstance(node, Agent) and node.answers]
+        # Those whose answer can be the team's, and so could turn what they read into a better score.
+        self.listeners = self.graded
+        if isinstance(team.decision, Delegate):
+            self.listeners = [name for name in self.graded if name == team.decision.speaker] or self.graded
+            self.graded = self.listeners if own_scorer else self.graded
+        everyone = (Respondent(node, seating.get(node)) for node in self.graded for seating in placements)
+        self.respondents = list(dict.fromkeys(everyone))
+        self._index = {respondent: number for number, respondent in enumerate(self.respondents)}
+        self.seated = {node: torch.tensor([self.at(node, s) for s in placements]) for node in self.graded}
+        self.judges = torch.tensor([respondent.node == DECISION for respondent in self.respondents])
+
+    def __len__(self) -> int:
+        return len(self.respondents)
+
+    def at(self, node: str, seating: Seating) -> int:
+        return self._index[Respondent(node, seating.get(node))]
