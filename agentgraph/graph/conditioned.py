@@ -39,17 +39,19 @@ class ConditionedGraph(nn.Module):
     projection: Tensor  # [E, TRAITS]
     candidates: Tensor  # [G, D] over `space.free`, the best fixed graph first
     gain: Tensor  # the cross-validated score that routing adds
+    _links: Tensor  # [N + 1, N + 1]: whether a receiver may read a sender
+    _ends: Tensor  # [3, D]: whether each free edge is temporal, its sender and its receiver
 
     def __init__(self, space: GraphSpace, role_embeddings: ArrayLike) -> None:
         super().__init__()
         self.space = space
         roles = _matrix(role_embeddings, "role embeddings", rows=len(space.nodes))
         seat = {node: index for index, node in enumerate((*space.nodes, DECISION))}
-        self._links = torch.zeros(len(seat), len(seat))
+        self.register_buffer("_links", torch.zeros(len(seat), len(seat)), persistent=False)
         for sender, receiver, _ in space.edges:
             self._links[seat[receiver], seat[sender]] = 1
         ends = [(temporal, seat[sender], seat[receiver]) for sender, receiver, temporal in space.free]
-        self._ends = torch.tensor(ends, dtype=torch.long).reshape(-1, 3).T
+        self.register_buffer("_ends", torch.tensor(ends, dtype=torch.long).reshape(-1, 3).T, persistent=False)
 
         self.register_buffer("roles", roles.clone())
         self.register_buffer("centre", torch.zeros(roles.shape[1]))
@@ -100,7 +102,7 @@ class ConditionedGraph(nn.Module):
 
     @torch.no_grad()
     def topologies(self, task_embeddings: ArrayLike) -> list[Topology]:
-        embeddings = _matrix(task_embeddings, "task embeddings", columns=len(self.centre))
+        embeddings = _matrix(task_embeddings, "task embeddings", columns=len(self.centre)).to(self.centre)
         graphs = self.choices
         return [graphs[g] for batch in embeddings.split(BATCH) for g in self._odds(batch).argmax(1).tolist()]
 
@@ -118,7 +120,7 @@ class ConditionedGraph(nn.Module):
         if routing is not None:
             expected = (routing.level + (embeddings - routing.centre) @ routing.weights).float()
             used = list(dict.fromkeys([*used, *expected.argmax(1).tolist()]))
-        self.candidates = self._indicators([candidates[g] for g in used])
+        self.candidates = self._indicators([candidates[g] for g in used]).to(self.centre.device)
         self.gain.fill_(routing.gain if routing else 0)
         if routing is not None and len(used) > 1:
             self._learn(
@@ -128,12 +130,12 @@ class ConditionedGraph(nn.Module):
 
     def _learn(self, embeddings: Tensor, routing: Routing, expected: Tensor, seed: int) -> None:
         """Fits the softmax of the expected scores, which maximises them less a little for lost entropy."""
-        self.centre = routing.centre.float()
         weights = (routing.weights - routing.weights.mean(1, keepdim=True)).float()
-        effects = (embeddings - self.centre) @ weights
+        effects = (embeddings - routing.centre.float()) @ weights
+        self.centre.copy_(routing.centre)
         _, spread, axes = torch.linalg.svd(effects, full_matrices=False)
         self.projection.zero_()[:, : len(axes)] = weights @ axes[:TRAITS].T * len(effects) ** 0.5 / spread[0]
-        targets = (expected / TEMPERATURE).softmax(1)
+        embeddings, targets = embeddings.to(self.centre), (expected / TEMPERATURE).softmax(1).to(self.centre)
         generator = torch.Generator().manual_seed(seed)
         optimiser = torch.optim.Adam(self.parameters(), RATE)
         with torch.enable_grad():
@@ -146,14 +148,14 @@ class ConditionedGraph(nn.Module):
 
     def _odds(self, embeddings: Tensor) -> Tensor:
         """Log-odds [T, G] of the candidates, were each edge drawn by its logit."""
-        return self.forward(embeddings) @ self.candidates.T.float()
+        return self.forward(embeddings) @ self.candidates.T.to(embeddings)
 
     def _indicators(self, graphs: Sequence[Topology]) -> Tensor:
         return torch.tensor([[edge in graph.edges for edge in self.space.free] for graph in graphs]).bool()
 
 
 def _matrix(values: ArrayLike, what: str, rows: int | None = None, columns: int | None = None) -> Tensor:
-    matrix = torch.as_tensor(values, dtype=torch.float32)
+    matrix = torch.as_tensor(values, dtype=torch.float32, device="cpu")
     if not matrix.numel() and columns:
         matrix = matrix.reshape(0, columns)
     wanted = [rows or "any", columns or "any"]

@@ -36,6 +36,9 @@ class GraphDistribution(nn.Module):
     `logits` [D] follows `space.free`, and `scores` [N] follows `space.nodes`: high scores speak early.
     """
 
+    _ends: Tensor  # [2, D]: each free edge's sender and receiver
+    _waits: Tensor  # [N, N]: whether a receiver requires a sender
+
     def __init__(self, space: GraphSpace) -> None:
         super().__init__()
         self.space = space
@@ -44,8 +47,8 @@ class GraphDistribution(nn.Module):
         seat = {node: index for index, node in enumerate(space.nodes)}
         # An edge that no order rules out is listed as leading from a node to itself.
         ends = [(seat[e.sender], seat[e.receiver]) if _spatial(e) else (0, 0) for e in space.free]
-        self._ends = torch.tensor(ends, dtype=torch.long).reshape(-1, 2).T
-        self._waits = torch.zeros(len(seat), len(seat), dtype=torch.bool)  # [receiver, sender]
+        self.register_buffer("_ends", torch.tensor(ends, dtype=torch.long).reshape(-1, 2).T, persistent=False)
+        self.register_buffer("_waits", torch.zeros(len(seat), len(seat), dtype=torch.bool), persistent=False)
         for edge in filter(_spatial, space.required):
             self._waits[seat[edge.receiver], seat[edge.sender]] = True
 
@@ -84,16 +87,18 @@ class GraphDistribution(nn.Module):
 
     @torch.no_grad()
     def sample(self, count: int = 1, generator: torch.Generator | None = None) -> Draws:
-        size = len(self.scores)
-        gumbel = -torch.empty(size, count, size).exponential_(generator=generator).log()
-        places = self._places(self.scores + gumbel)
-        heads = torch.rand(count, len(self.logits), generator=generator) < self.logits.sigmoid()
+        """`count` graphs. The noise is float32 from the CPU, so a seed gives the same on any device."""
+        size, device = len(self.scores), self.scores.device
+        gumbel = -torch.empty(size, count, size, device="cpu").exponential_(generator=generator).log()
+        coins = torch.rand(count, len(self.logits), generator=generator, device="cpu")
+        places = self._places(self.scores + gumbel.to(device))
+        heads = coins.to(device) < self.logits.float().sigmoid()
         return Draws(places, heads & self._follow(places))
 
     def log_prob(self, draws: Draws) -> Tensor:
         """The exact log-probability [S] of each order with its edges."""
         places, edges = draws
-        steps = torch.arange(places.shape[1])[:, None]
+        steps = torch.arange(places.shape[1], device=places.device)[:, None]
         ready = (self._waits * (places[:, None] + 1)).amax(2)  # the first step at which each could be drawn
         eligible = (ready[:, None] <= steps) & (steps <= places[:, None])
         order = self.scores.sum() - self.scores.where(eligible, -torch.inf).logsumexp(2).sum(1)
@@ -104,6 +109,7 @@ class GraphDistribution(nn.Module):
         return (order + (coins * follow).sum(1)).where(possible, -torch.inf)
 
     def topologies(self, draws: Draws) -> list[Topology]:
+        """The draws as graphs that a team can run."""
         free, required = self.space.free, self.space.required
         return [Topology(required.union(compress(free, row))) for row in draws.edges.tolist()]
 
@@ -117,14 +123,15 @@ class GraphDistribution(nn.Module):
         logits, scores = parameters.split([len(self.logits), len(self.scores)], 1)
         places = self._places(scores.expand(len(self.scores), -1, -1))
         edges = (logits > 0) & self._follow(places)
-        votes = torch.tensor([edge.receiver == DECISION for edge in self.space.free], dtype=torch.bool)
-        if votes.any() and not _heard(self.space.required):
-            edges[torch.arange(len(edges)), logits.where(votes, -torch.inf).argmax(1)] = True
+        votes = [edge.receiver == DECISION for edge in self.space.free]
+        if any(votes) and not _heard(self.space.required):
+            likeliest = logits.where(edges.new_tensor(votes), -torch.inf).argmax(1, keepdim=True)
+            edges.scatter_(1, likeliest, True)
         return self.topologies(Draws(places, edges))
 
     def _places(self, keys: Tensor) -> Tensor:
         """Gives each place to the eligible node with the highest key [place, S, N]."""
-        places = torch.full(keys.shape[1:], -1)
+        places = torch.full(keys.shape[1:], -1, device=keys.device)
         for place, key in enumerate(keys):
             left = places < 0
             eligible = left & ~(self._waits & left[:, None]).any(2)
