@@ -32,7 +32,8 @@ def train(
     check_usable(out)
     pool = load_pool(setup)
     tested = f"cross-validated in {len(pool.folds)} folds" if pool.folds else f"{len(pool.test):,} held out"
-    say(f"{len(pool.train):,} tasks to train on, {tested}.")
+    others = f", and {len(pool.unlabelled):,} with no answer" if pool.unlabelled else ""
+    say(f"{len(pool.train):,} tasks to train on, {tested}{others}.")
     preview(workflow.estimate_training(setup, pool), dry_run, as_json)
     with progress() as on_event:
         wait_for(workflow.train(setup, pool, out, on_event))

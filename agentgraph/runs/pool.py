@@ -19,6 +19,7 @@ from agentgraph.tasks.tables import read_table
 from agentgraph.tasks.task import Task
 from agentgraph.tasks.text import fold
 from agentgraph.team.agent import Agent
+from agentgraph.team.scoring import ModelScorer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -35,6 +36,7 @@ class Pool:
     """No training task occurs among the test tasks. `ranking` comes from a file that `select` wrote.
 
     `folds` divide the training tasks, where these are cross-validated in the place of a test.
+    `unlabelled` are the training file's other questions, which can show only cost and agreement.
     """
 
     train: list[Task]
@@ -42,6 +44,7 @@ class Pool:
     ranking: list[Task] | None = None
     notes: list[str] = field(default_factory=list)
     folds: list[list[Task]] = field(default_factory=list)
+    unlabelled: list[Task] = field(default_factory=list)
 
     @property
     def evaluated(self) -> list[Task]:
@@ -50,6 +53,7 @@ class Pool:
     def digests(self) -> dict[str, str]:
         """Of the tasks as read, so that saving a file in another format changes nothing."""
         parts = {"tasks.train": self.train, "tasks.test": self.test, "train.select": self.ranking}
+        parts["unlabelled"] = self.unlabelled
         return {key: _digest(tasks) for key, tasks in parts.items() if tasks}
 
 
@@ -62,6 +66,7 @@ def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = Non
                 "There are no tasks to train on. Add a line such as `tasks: {train: train.jsonl}`."
             )
     pool, held = _read(setup, train, settings.test if test is None else test)
+    pool, unlabelled = _by_label(setup, pool)
     pool = everything = setup.gradable(pool)
     parts = []
     if held is None and settings.holdout is None and len(pool) <= FEW_LABELS:
@@ -80,7 +85,24 @@ def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = Non
     held = setup.gradable(held) if settings.holdout != 0 else []
     select = setup.config.train.select
     ranking = None if select in SELECTORS else _read_ranking(Path(select), pool, everything)
-    return Pool(pool, held, ranking, notes, parts)
+    if unlabelled:
+        notes.append(
+            f"{len(unlabelled):,} of the {len(everything) + len(unlabelled):,} training tasks have no answer, "
+            "so they count only towards cost and agreement."
+        )
+        known = set(map(fingerprint, [*everything, *held]))
+        unlabelled = shuffled(
+            [task for task in unlabelled if fingerprint(task) not in known], setup.config.seed
+        )
+    return Pool(pool, held, ranking, notes, parts, unlabelled)
+
+
+def _by_label(setup: Setup, tasks: list[Task]) -> tuple[list[Task], list[Task]]:
+    """Those that can be scored, and the rest. Judges, tests and a file with no answers need no label."""
+    labelled = [task for task in tasks if task.answer is not None]
+    if not labelled or setup.config.scorer == "tests" or isinstance(setup.scorer, ModelScorer):
+        return tasks, []
+    return labelled, [task for task in tasks if task.answer is None]
 
 
 async def pose_problem(
@@ -111,6 +133,7 @@ async def pose_problem(
         within=setup.config.within_points,
         ranking=pool.ranking,
         on_event=on_event,
+        unlabelled=pool.unlabelled,
     )
 
 

@@ -44,6 +44,7 @@ class Problem:
     within: float | None = None  # points below the best, for the cheapest such program
     ranking: Sequence[Task] | None = None  # from a file that `select` wrote, best first
     on_event: Callback = ignore
+    unlabelled: Sequence[Task] = ()  # more questions in random order, which can show cost and agreement
 
     @property
     def budget_share(self) -> float:

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -116,14 +117,14 @@ def test_the_estimate_covers_the_models_on_a_menu(project):
     assert "2.7 times" in menu.notes[0]
 
 
-def test_predict_counts_nobody_whom_a_gate_skips(project):
+async def test_predict_counts_nobody_whom_a_gate_skips(project):
     project.save(
         decision={"kind": "stack", "max_models": 1},
         edges={"require": [f"{n} -> decision" for n in ("ada", "bo", "cy")]},
     )
     project.train("tasks.holdout=0", "train.budget.calls=200")
     project.tasks("new.jsonl", range(80, 120), labelled=False)
-    needed = 40 * agentgraph.ask("run", "What is riddle 3?", ["oak", "ash", "elm", "yew"]).calls
+    needed = 40 * (await anext(agentgraph.astream("run", [project.record(3)]))).calls
     assert needed < 40 * 3
     assert len(agentgraph.predict(agentgraph.load("run", {"limit.calls": needed}), "new.jsonl")) == 40
     with pytest.raises(LimitReached, match="nothing was spent"):
@@ -145,3 +146,23 @@ def test_predict_is_not_refused_for_a_dear_member_whom_the_first_tasks_call(proj
     project("predict", "team.yaml", "train.jsonl", "--out", "out.jsonl")
     assert len(Path("out.jsonl").read_text().splitlines()) == 80
     assert server.calls == 163
+
+
+@pytest.mark.parametrize("name", ["mixed.jsonl", "mixed.csv"])
+def test_a_mostly_unlabelled_file_trains(few, name):
+    records = [few.record(number, labelled=number % 4 == 3) for number in range(120)]
+    records.append(few.record(3, labelled=False) | {"id": "again"})
+    table = pd.DataFrame(records)
+    table.to_json("mixed.jsonl", orient="records", lines=True)
+    table.drop(columns="choices").assign(A="oak", B="ash", C="elm", D="yew").to_csv("mixed.csv", index=False)
+    few.save(tasks={"train": name})
+    pool = load_pool(agentgraph.load("team.yaml"))
+    assert (len(pool.train), len(pool.folds), len(pool.unlabelled)) == (30, 5, 90)
+    assert "91 of the 121 training tasks have no answer" in few.train().out
+    assert Run("run").results.evaluation.offered == 30
+
+
+def test_a_scorer_is_not_asked_about_a_missing_label(few):
+    tasks = [few.record(number, labelled=number < 20) for number in range(60)]
+    config = few.config | {"scorer": lambda task, answer: float(task.answer.startswith(answer))}
+    assert agentgraph.train(config, "run", tasks=tasks).run.results.train_tasks == 20
