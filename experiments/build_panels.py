@@ -71,7 +71,7 @@ def letter(text: str) -> str | None:
 
 
 def field(text: str) -> str | None:
-    """The last `answer` of a reply in JSON, which models often write with bare line breaks and backslashes."""
+    """The last `answer` of a reply in JSON, where models often leave line breaks and backslashes bare."""
     if not (found := FIELD.findall(text)):
         return None
     quoted, bare = found[-1]

@@ -87,8 +87,8 @@ def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = Non
     ranking = None if select in SELECTORS else _read_ranking(Path(select), pool, everything)
     if unlabelled:
         notes.append(
-            f"{len(unlabelled):,} of the {len(everything) + len(unlabelled):,} training tasks have no answer, "
-            "so they count only towards cost and agreement."
+            f"{len(unlabelled):,} of the {len(everything) + len(unlabelled):,} training tasks have no "
+            "answer, so they count only towards cost and agreement."
         )
         known = set(map(fingerprint, [*everything, *held]))
         unlabelled = shuffled(
