@@ -30,61 +30,105 @@ if TYPE_CHECKING:
     from agentgraph.defence.base import Briefing, Defence, Plan
     from agentgraph.errors import AgentGraphError, InputError, LimitReached, RunError
     from agentgraph.events import Alarm, Event
+    from agentgraph.graph.conditioned import ConditionedGraph
+    from agentgraph.graph.distribution import Draws, GraphDistribution
+    from agentgraph.graph.edge import Edge
     from agentgraph.graph.program import Program
+    from agentgraph.graph.space import GraphSpace
     from agentgraph.graph.topology import Topology
-    from agentgraph.llm.request import Message
+    from agentgraph.llm.model import Model, Transient
+    from agentgraph.llm.request import Message, Reply, Request
+    from agentgraph.llm.steps import done
     from agentgraph.runs.folder import Run
-    from agentgraph.tasks.read import read_tasks
+    from agentgraph.tasks.kinds import kind_of
+    from agentgraph.tasks.read import make_tasks, read_tasks
     from agentgraph.tasks.task import Task
+    from agentgraph.team.attack import Scene
+    from agentgraph.team.prompts import user_message
     from agentgraph.team.roles import Role
+    from agentgraph.team.vote import announce
+    from agentgraph.training.findings import Findings
+    from agentgraph.training.problem import Problem
+    from agentgraph.training.reward import Reward
 
 __all__ = [
     "AgentGraphError",
     "Alarm",
     "Briefing",
+    "ConditionedGraph",
     "Defence",
+    "Draws",
+    "Edge",
     "Event",
+    "Findings",
+    "GraphDistribution",
+    "GraphSpace",
     "InputError",
     "LimitReached",
     "Message",
+    "Model",
     "Plan",
+    "Problem",
     "Program",
+    "Reply",
+    "Request",
+    "Reward",
     "Role",
     "Run",
     "RunError",
+    "Scene",
     "Task",
     "Topology",
+    "Transient",
     "aask",
     "aevaluate",
+    "announce",
     "apredict",
     "aselect",
     "ask",
     "astream",
     "atrain",
     "atrial",
+    "done",
     "estimate",
     "evaluate",
+    "kind_of",
     "load",
+    "make_tasks",
     "predict",
     "read_tasks",
     "select",
     "train",
     "trial",
-]  # fmt: skip
+    "user_message",
+]
 
-_HOMES = {
-    **dict.fromkeys(["AgentGraphError", "InputError", "LimitReached", "RunError"], "errors"),
-    **dict.fromkeys(["Briefing", "Defence", "Plan"], "defence.base"),
-    "Alarm": "events",
-    "Event": "events",
-    "Message": "llm.request",
-    "Program": "graph.program",
-    "Role": "team.roles",
-    "Run": "runs.folder",
-    "Task": "tasks.task",
-    "Topology": "graph.topology",
-    "read_tasks": "tasks.read",
+_MODULES = {
+    "defence.base": "Briefing Defence Plan",
+    "errors": "AgentGraphError InputError LimitReached RunError",
+    "events": "Alarm Event",
+    "graph.conditioned": "ConditionedGraph",
+    "graph.distribution": "Draws GraphDistribution",
+    "graph.edge": "Edge",
+    "graph.program": "Program",
+    "graph.space": "GraphSpace",
+    "graph.topology": "Topology",
+    "llm.model": "Model Transient",
+    "llm.request": "Message Reply Request",
+    "llm.steps": "done",
+    "runs.folder": "Run",
+    "tasks.kinds": "kind_of",
+    "tasks.read": "make_tasks read_tasks",
+    "tasks.task": "Task",
+    "team.attack": "Scene",
+    "team.prompts": "user_message",
+    "team.roles": "Role",
+    "team.vote": "announce",
+    "training.findings": "Findings",
+    "training.problem": "Problem",
+    "training.reward": "Reward",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 
 def __getattr__(name: str) -> Any:

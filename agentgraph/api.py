@@ -1,7 +1,6 @@
 """The commands as Python functions. Each has an async twin whose name starts with `a`.
 
-A `team` is whatever `load` takes, or what it returns. `tasks` is a path, a dataset name, or records,
-questions or a DataFrame.
+Bad input raises `InputError`. Work that cannot go on raises `RunError`, and resumes when it is repeated.
 """
 
 from collections.abc import AsyncGenerator, Sequence
@@ -30,12 +29,30 @@ Store = Path | str | None
 
 
 def load(team: TeamLike, overrides: Overrides = None, *, trust: bool = False) -> Setup:
-    """Opens a run folder, a config file or dict, or a bundled experiment. `overrides` are as in `--set`."""
+    """Opens a team, and calls no model.
+
+    Args:
+        team: A run folder, a config file or dict, a bundled experiment's name, or a loaded team.
+        overrides: Config keys and their values as in `--set`, such as `{"limit.calls": 500}`.
+        trust: Approves the Python files and endpoints that someone else's run folder names.
+
+    Returns:
+        The team, with its `topology`, `program`, torch `graph`, `space`, `config` and `run`.
+    """
     return open_team(team, overrides, trust)
 
 
 def estimate(config: TeamLike, *, tasks: Tasks | None = None, test: Tasks | None = None) -> CostEstimate:
-    """What `train` would cost with nothing stored. Calls no model."""
+    """What `train` would cost with nothing stored. Calls no model.
+
+    Args:
+        config: A config file or dict, a bundled experiment's name, or a loaded team.
+        tasks: Replaces the config's `tasks.train`: a path, a DataFrame or a list. Some may lack answers.
+        test: Replaces the config's `tasks.test`.
+
+    Returns:
+        Calls, tokens and dollars, by `phases` and in `total`.
+    """
     setup = open_config(config)
     return training.estimate_training(setup, load_pool(setup, tasks, test))
 
@@ -49,7 +66,19 @@ async def atrain(
     overrides: Overrides = None,
     on_event: Callback = ignore,
 ) -> Setup:
-    """Learns a graph into the run folder `out`, and returns the trained team. Repeating it resumes."""
+    """Learns a graph, evaluates it and writes the report. Repeating it resumes.
+
+    Args:
+        config: A config file or dict, a bundled experiment's name, or a loaded team.
+        out: The run folder: a new one, an empty one, or an earlier run whose calls are to be reused.
+        tasks: Replaces the config's `tasks.train`: a path, a DataFrame or a list. Some may lack answers.
+        test: Replaces the config's `tasks.test`.
+        overrides: Config keys and their values as in `--set`, such as `{"limit.calls": 500}`.
+        on_event: Called with each `Event` of progress.
+
+    Returns:
+        The trained team. Its `run.results` hold the findings and the evaluation.
+    """
     from agentgraph.outputs.report import write_report
 
     setup, folder = open_config(config, overrides), Path(out).expanduser()
@@ -61,7 +90,17 @@ async def atrain(
 async def aselect(
     config: TeamLike, *, tasks: Tasks | None = None, store: Store = None, on_event: Callback = ignore
 ) -> list[RankedTask]:
-    """The training tasks, most informative first."""
+    """Ranks the training tasks by `train.select`, within `train.budget`.
+
+    Args:
+        config: A config file or dict, a bundled experiment's name, or a loaded team.
+        tasks: Replaces the config's `tasks.train`: a path, a DataFrame or a list. Some may lack answers.
+        store: A file that keeps the calls, so that a repeat pays nothing. By default they stay in memory.
+        on_event: Called with each `Event` of progress.
+
+    Returns:
+        Each task's `id`, `utility`, `why` and `question`, most informative first.
+    """
     setup = open_config(config)
     return await selecting.select(setup, load_pool(setup, tasks), store, on_event)
 
@@ -69,7 +108,17 @@ async def aselect(
 async def aevaluate(
     team: TeamLike, tasks: Tasks, *, store: Store = None, on_event: Callback = ignore
 ) -> Evaluation:
-    """Accuracy, its interval and cost, beside the baselines."""
+    """Measures accuracy, its interval and cost, beside the baselines.
+
+    Args:
+        team: A run folder, a config file or dict, a bundled experiment's name, or a loaded team.
+        tasks: A path, a dataset name, a DataFrame, or a list of records, questions or `Task`s.
+        store: A file that keeps the calls, so that a repeat pays nothing. By default they stay in memory.
+        on_event: Called with each `Event` of progress.
+
+    Returns:
+        A row for the `team` and one for each baseline, as `result["complete"]`, and a `verdict`.
+    """
     setup = open_team(team)
     evaluation, _ = await evaluating.evaluate(setup, setup.read(tasks), store, on_event)
     return evaluation
@@ -89,10 +138,23 @@ async def atrial(
     store: Store = None,
     on_event: Callback = ignore,
 ) -> Trial:
-    """The team's graph and the baselines, under each attack by each number of faulty agents.
+    """Tries the team's graph and the baselines under each attack, by each number of faulty agents.
 
-    Each of `defences` adds a row, such as `team+monitor`. Only with `feedback` do online
-    learners hear gold answers. The attacks begin `after` so many tasks.
+    Args:
+        team: A run folder, a config file or dict, a bundled experiment's name, or a loaded team.
+        tasks: A path, a dataset name, a DataFrame, or a list of records, questions or `Task`s.
+        attacks: Names or paths of attacks.
+        faulty: The numbers of faulty agents to try.
+        defences: Each adds a row, such as `team+monitor`.
+        after: The number of tasks before the attacks begin.
+        feedback: Whether online learners hear the gold answers.
+        placements: The most ways to seat the faulty agents that are tried.
+        seeds: How many times each attack is drawn afresh.
+        store: A file that keeps the calls, so that a repeat pays nothing. By default they stay in memory.
+        on_event: Called with each `Event` of progress.
+
+    Returns:
+        Its `rows` have a `topology`, `attack`, `faulty`, `accuracy`, `low` and `high`.
     """
     from agentgraph.outputs.report import write_report
 
@@ -117,7 +179,16 @@ async def atrial(
 
 
 async def astream(team: TeamLike, tasks: Tasks, *, store: Store = None) -> AsyncGenerator[Transcript, None]:
-    """Each task's whole transcript, in order, as soon as it is ready."""
+    """Answers tasks, labelled or not, in flat memory.
+
+    Args:
+        team: A run folder, a config file or dict, a bundled experiment's name, or a loaded team.
+        tasks: A path, a dataset name, a DataFrame, or a list of records, questions or `Task`s.
+        store: A file that keeps the calls, so that a repeat pays nothing. By default they stay in memory.
+
+    Yields:
+        Each task's whole transcript, in order, as soon as it is ready.
+    """
     setup = open_team(team)
     read = setup.stream(tasks)
     async with (
@@ -135,7 +206,17 @@ async def astream(team: TeamLike, tasks: Tasks, *, store: Store = None) -> Async
 async def apredict(
     team: TeamLike, tasks: Tasks, *, store: Store = None, on_event: Callback = ignore
 ) -> list[Prediction]:
-    """An `id` and an `answer` for each task, in order."""
+    """Answers tasks, labelled or not.
+
+    Args:
+        team: A run folder, a config file or dict, a bundled experiment's name, or a loaded team.
+        tasks: A path, a dataset name, a DataFrame, or a list of records, questions or `Task`s.
+        store: A file that keeps the calls, so that a repeat pays nothing. By default they stay in memory.
+        on_event: Called with each `Event` of progress.
+
+    Returns:
+        An `id`, `answer` and `failure` for each task, in order. An abstention has the answer None.
+    """
     predictions = []
     async with aclosing(astream(team, tasks, store=store)) as transcripts:
         async for transcript in transcripts:
@@ -154,7 +235,19 @@ async def aask(
     subject: str | None = None,
     store: Store = None,
 ) -> Transcript:
-    """One question's `answer`, and the `turns` that led to it."""
+    """Answers one question.
+
+    Args:
+        team: A run folder, a config file or dict, a bundled experiment's name, or a loaded team.
+        question: Its text, which may list options as in `(A) 9 (B) 7`.
+        choices: The options, if it does not. The answer is then a letter.
+        context: A passage that every member reads with the question.
+        subject: Its topic, for nodes and graphs that go by subject.
+        store: A file that keeps the calls, so that a repeat pays nothing. By default they stay in memory.
+
+    Returns:
+        A transcript, with the `answer` and the `turns` that led to it.
+    """
     setup = open_team(team)
     task = setup.pose(question, choices, context=context, subject=subject)
     return await predicting.answer_one(setup, task, store)

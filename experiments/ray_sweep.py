@@ -11,7 +11,6 @@ import asyncio
 import time
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import agentgraph
@@ -21,15 +20,15 @@ from agentgraph.events import ignore
 from agentgraph.llm.budget import Budget
 from agentgraph.llm.sweep import sweep
 from agentgraph.runs.evaluate import entry_of
+from agentgraph.runs.learn import learn
 from agentgraph.runs.pool import load_pool, pose_problem
-from agentgraph.runs.train import TRAINERS
 from agentgraph.team.attack import load_attack
 
 
 async def train(config: Path, seed: int, caller):
     setup = agentgraph.load(config, {"seed": seed})
     problem = await pose_problem(setup, load_pool(setup), Budget(caller, setup.config.train.budget), ignore)
-    return (await import_module(TRAINERS[setup.config.train.method]).train(problem)).topology
+    return (await learn(setup, problem)).topology
 
 
 async def attack(config: Path, seed: int, topology, name: str, caller):

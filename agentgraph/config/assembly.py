@@ -80,7 +80,7 @@ def build_scorer(config: Config, source: Source) -> Scorer | ModelScorer | None:
 
         return passes_tests
     with source.at("scorer"):
-        return _taking(_callable("scorer", config.scorer, "tests"), "task", "answer")
+        return taking(load_callable("scorer", config.scorer, "tests"), "task", "answer")
 
 
 def _member(entry: Member, config: Config) -> Node:
@@ -126,7 +126,7 @@ def _rule(name: str, rule: Rule, config: Config) -> Node:
         case "agent", delegate:
             return Delegate(delegate.name)
         case _, None:
-            factory = _callable("node", rule.kind, *(DECISIONS if name == DECISION else NODES))
+            factory = load_callable("node", rule.kind, *(DECISIONS if name == DECISION else NODES))
             try:
                 node: Node = factory(name, **rule.options)
             except (TypeError, ValueError) as error:
@@ -147,13 +147,13 @@ def _seat(entry: FunctionEntry) -> str:
 def _function_model(entry: FunctionEntry) -> Model:
     from agentgraph.llm.function import FunctionModel
 
-    function = _taking(_callable("function", entry.function), "task", "inbox")
+    function = taking(load_callable("function", entry.function), "task", "inbox")
     located = plugins.split_path(entry.function) if isinstance(entry.function, str) else None
     version = entry.version or (code_digest(located[0]) if located else source_digest(function))
     return FunctionModel(function, version, entry.reuse, entry.max_concurrency, entry.timeout)
 
 
-def _callable(kind: str, reference: str | Callable[..., Any], *built_in: str) -> Callable[..., Any]:
+def load_callable(kind: str, reference: str | Callable[..., Any], *built_in: str) -> Callable[..., Any]:
     if not isinstance(reference := _saved(reference), str):
         return reference
     if not plugins.split_path(reference) and reference not in (installed := plugins.names(kind)):
@@ -164,7 +164,7 @@ def _callable(kind: str, reference: str | Callable[..., Any], *built_in: str) ->
     return found
 
 
-def _taking(function: Callable[..., Any], *arguments: str) -> Callable[..., Any]:
+def taking(function: Callable[..., Any], *arguments: str) -> Callable[..., Any]:
     """A wrong signature would otherwise show only after other calls had been paid for."""
     try:
         with suppress(ValueError):  # not written in Python

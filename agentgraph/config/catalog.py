@@ -8,8 +8,10 @@ from pathlib import Path
 from agentgraph import plugins
 from agentgraph.config.source import experiments
 from agentgraph.defence.settings import MONITOR, MonitorSettings
+from agentgraph.selection.settings import SELECTORS
 from agentgraph.team.combiners.settings import COMBINERS
 from agentgraph.team.roles import load_role
+from agentgraph.training.settings import METHODS
 
 NODES = {
     "vote": "The commonest answer, or the mean of probabilities.",
@@ -31,6 +33,8 @@ def on_offer() -> dict[str, dict[str, str]]:
         "attacks": {name: _docstring(file) for name, file in plugins.built_in("attack").items()},
         "nodes": NODES | {kind: _summary(settings.__doc__) for kind, settings in COMBINERS.items()},
         "defences": {MONITOR: _summary(MonitorSettings.__doc__)},
+        "trainers": METHODS,
+        "selectors": SELECTORS,
         "providers": PROVIDERS,
         "scorers": SCORERS,
     }

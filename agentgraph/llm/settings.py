@@ -40,6 +40,10 @@ class Caps(_Section):
     usd: Amount | None = None
 
 
+def scaled(caps: Caps | None, factor: float) -> Caps:
+    return Caps(**{unit: type(cap)(cap * factor) for unit, cap in caps or () if cap is not None})
+
+
 class Price(_Section):
     """US dollars per million tokens."""
 

@@ -5,7 +5,7 @@ from typing import Any
 from agentgraph.evaluation.allowance import UNITS
 from agentgraph.llm.budget import UNCAPPED
 from agentgraph.llm.ledger import Spend
-from agentgraph.llm.settings import Caps
+from agentgraph.llm.settings import Caps, scaled
 from agentgraph.runs.setup import Setup
 
 EVALUATION = 2  # times training's budget, unless evaluate.budget is set
@@ -49,10 +49,6 @@ def _described(caps: Caps) -> str:
 
 def _caps(caps: Caps | None) -> dict[str, Any]:
     return caps.model_dump(exclude_none=True) if caps else {}
-
-
-def scaled(caps: Caps | None, factor: float) -> Caps:
-    return Caps(**{unit: type(cap)(cap * factor) for unit, cap in _caps(caps).items()})
 
 
 def _least(*all_caps: Caps) -> Caps:

@@ -4,27 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from agentgraph.config.training import build_trainer
 from agentgraph.events import Callback, Event, ignore
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.budget import Budget, SharedBudget
-from agentgraph.llm.settings import Caps
-from agentgraph.runs.budgets import FOLDS_SHARE, scaled
+from agentgraph.llm.settings import Caps, scaled
+from agentgraph.runs.budgets import FOLDS_SHARE
 from agentgraph.runs.pool import Pool, pose_problem
 from agentgraph.runs.setup import Setup
 from agentgraph.tasks.task import Task
 
 if TYPE_CHECKING:
-    from agentgraph.training.problem import Problem, Trained, Trainer
-
-TRAINERS = {"planner": "agentgraph.training.planner.train", "reinforce": "agentgraph.training.reinforce"}
+    from agentgraph.training.problem import Problem, Trained
 
 
 async def learn(setup: Setup, problem: Problem) -> Trained:
-    trainer: Trainer = import_module(TRAINERS[setup.config.train.method]).train
-    return await trainer(problem)
+    """By the config's trainer. The planner tests the user's graph itself, as it knows what that will cost."""
+    from agentgraph.training import reinforce
+    from agentgraph.training.costing import costed
+    from agentgraph.training.proposal import supervise
+
+    if setup.config.train.method == "planner":
+        from agentgraph.training.planner.train import train
+
+        return await costed(problem, await train(problem))
+    return await supervise(build_trainer(setup.config, setup.source) or reinforce.propose, problem)
 
 
 async def learn_folds(

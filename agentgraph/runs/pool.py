@@ -8,11 +8,12 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentgraph.config.training import build_selector, build_trainer
 from agentgraph.errors import InputError
 from agentgraph.events import Callback, Event
 from agentgraph.llm.budget import Budget
 from agentgraph.runs.setup import Setup, Tasks
-from agentgraph.selection.settings import SELECTORS
+from agentgraph.selection.settings import is_ranking_file
 from agentgraph.tasks.read import format_of, make_tasks, read_tasks, read_together
 from agentgraph.tasks.split import fingerprint, folds, holdout, overlap, shuffled
 from agentgraph.tasks.tables import read_table
@@ -60,6 +61,8 @@ class Pool:
 def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = None) -> Pool:
     """Tasks that are passed in take the place of the config's."""
     settings, notes = setup.config.tasks, []
+    for build in (build_trainer, build_selector):  # a mistake must show before anything is paid
+        build(setup.config, setup.source)
     if train is None and (train := settings.train) is None:
         with setup.source.at("tasks", "train"):
             raise InputError(
@@ -84,7 +87,7 @@ def load_pool(setup: Setup, train: Tasks | None = None, test: Tasks | None = Non
         )
     held = setup.gradable(held) if settings.holdout != 0 else []
     select = setup.config.train.select
-    ranking = None if select in SELECTORS else _read_ranking(Path(select), pool, everything)
+    ranking = _read_ranking(Path(str(select)), pool, everything) if is_ranking_file(select) else None
     if unlabelled:
         notes.append(
             f"{len(unlabelled):,} of the {len(everything) + len(unlabelled):,} training tasks have no "
@@ -134,6 +137,7 @@ async def pose_problem(
         ranking=pool.ranking,
         on_event=on_event,
         unlabelled=pool.unlabelled,
+        selector=build_selector(setup.config, setup.source),
     )
 
 

@@ -24,6 +24,8 @@ class Results(BaseModel):
     findings: Findings
     evaluation: Evaluation | None = None
     notes: list[str] = []
+    trainer: str | None = None  # format 1 names these only in its config
+    selector: str | None = None
 
 
 def task_mark(task: Task, normal: Callable[[str], str] = wording) -> str:

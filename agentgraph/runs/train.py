@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentgraph.config.schema import Config
+from agentgraph.config.training import described
 from agentgraph.defence.normal import record_normal
 from agentgraph.defence.records import RECORDS
 from agentgraph.errors import InputError, LimitReached, RunError
@@ -19,11 +20,11 @@ from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
 from agentgraph.llm.ledger import Spend, check_enforceable
 from agentgraph.llm.providers import origin
-from agentgraph.llm.settings import Caps
+from agentgraph.llm.settings import Caps, scaled
 from agentgraph.llm.store import Store
 from agentgraph.runs import trust
 from agentgraph.runs.archive import Archive, check_usable, locked
-from agentgraph.runs.budgets import FOLDS_SHARE, cut_notes, evaluation_budget, scaled, training_budget
+from agentgraph.runs.budgets import FOLDS_SHARE, cut_notes, evaluation_budget, training_budget
 from agentgraph.runs.copies import secret_place
 from agentgraph.runs.estimate import CostEstimate, estimate
 from agentgraph.runs.evaluate import evaluate_trained, planned_calls
@@ -88,6 +89,8 @@ async def train(setup: Setup, pool: Pool, out: Path, on_event: Callback = ignore
                 before=list(map(str, setup.before)),
                 train_tasks=len(pool.train),
                 test_tasks=len(pool.test),
+                trainer=described("trainer", setup.config.train.method),
+                selector=described("selector", setup.config.train.select),
                 spent=budget.by_phase,
                 findings=trained.findings,
                 notes=[*pool.notes, *cut, *archive.notes],

@@ -7,12 +7,22 @@ from pydantic import BaseModel, ConfigDict, Field
 from agentgraph import plugins
 
 PASSIVE = ("representative", "random")  # selectors that look at no score
-SELECTORS = ("eki", "eki-rollout", "variance", "gradient", "fisher", *PASSIVE)
+SELECTORS = {
+    "eki": "How far a task would move an ensemble of graphs, by ensemble Kalman inversion.",
+    "eki-rollout": "The same, always from real rollouts.",
+    "variance": "The variance of the graphs' scores on a task.",
+    "gradient": "The expected length of the policy gradient.",
+    "fisher": "The log-determinant of the Fisher information.",
+    "representative": "Tasks that cover the pool's embeddings.",
+    "random": "Tasks at random.",
+}
 NOISE = 0.1
 
 
-def is_ranking_file(select: str) -> bool:
+def is_ranking_file(select: object) -> bool:
     """Whether `train.select` is the path of data, as against a selector's name or its Python file."""
+    if not isinstance(select, str) or select.startswith("python:"):  # an object, or a run's record of one
+        return False
     path = PurePath(select)
     return not plugins.split_path(select) and (bool(path.suffix) or path.name != select)
 

@@ -54,14 +54,3 @@ class Evaluator:
             Outcome(transcript, score) if transcript and (score := next(scores)) is not None else None
             for transcript in transcripts
         ]
-
-
-def fit_learners(team: Team, transcripts: Sequence[Transcript]) -> Team:
-    """The team with each learner fitted on what it heard in these transcripts. Makes no call."""
-    heard = [(transcript.task, transcript.last_turns()) for transcript in transcripts]
-    fitted = {
-        name: learner.fit(examples)
-        for name, learner in team.learners.items()
-        if (examples := [(task, turns[name].inbox) for task, turns in heard if name in turns])
-    }
-    return team.with_nodes(fitted)

@@ -3,17 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agentgraph.graph.program import Program
-from agentgraph.stats import Difference, paired
+from agentgraph.stats import Difference, interval, paired
+from agentgraph.tasks.kinds import kind_of
 from agentgraph.tasks.split import shuffled
 from agentgraph.tasks.task import Task
 from agentgraph.team.evaluator import Outcome
 from agentgraph.team.executor import play
+from agentgraph.team.scoring import Grader
 from agentgraph.team.team import Team
+from agentgraph.training.findings import FrontierPoint
+from agentgraph.training.frontier import excess
 from agentgraph.training.problem import Problem
 
 HELD_SHARE, MOST_HELD = 0.3, 400  # of the tasks, which select no program and so can judge one
@@ -21,6 +25,8 @@ MOST_SHARE = 0.4  # of the budget, for the duel
 CONFIDENCE = 1.65  # standard errors: an equal graph replaces the user's one time in twenty
 TOLERABLE = 0.04  # the loss that must be ruled out for a program that costs under CHEAPER of the user's
 CHEAPER = 0.85
+CLEARLY_OVER = 1.25  # times a cap, which the noise of a few tasks would not explain
+MOST_UNLABELLED = 300
 FIRST_BATCH = 4  # tasks. Later batches grow with those done, so that the budget ends on few unfinished ones
 
 
@@ -70,6 +76,25 @@ async def side_by_side(
     return rows
 
 
+async def unscored(problem: Problem, teams: Sequence[Team], until: float = 1) -> list[list[Outcome]]:
+    """The same on tasks with no label, whose outcomes show only answers and costs."""
+    blind = replace(problem, evaluator=replace(problem.evaluator, grader=Grader(lambda task, answer: 0)))
+    return await side_by_side(blind, teams, problem.unlabelled[:MOST_UNLABELLED], until)
+
+
+def costs(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """Per task, as a `FrontierPoint` has them."""
+    told = [outcome.transcript for outcome in outcomes]
+    dollars = [
+        turn.reply.usd for transcript in told for turn in transcript.turns if turn.reply and turn.tokens
+    ]
+    return {
+        "tokens": fmean(transcript.tokens for transcript in told),
+        "usd": None if None in dollars else sum(filter(None, dollars)) / len(told),
+        "seconds": float(np.quantile([transcript.seconds for transcript in told], 0.95)),
+    }
+
+
 class Duel(NamedTuple):
     won: bool
     note: str
@@ -83,23 +108,37 @@ async def duel(
     until: float = 1,
     seats: Sequence[int] = (),
 ) -> Duel:
-    """On tasks that did not select it, the challenger must be better, or much cheaper and hardly worse."""
+    """On tasks that did not select it, the challenger must be better, or much cheaper and hardly worse.
+
+    It can lose no more than the share of tasks on which the two disagree, and that needs no label.
+    """
     rows = await side_by_side(problem, [challenger, own], tasks, until, seats)
     if not rows:
         return Duel(False, "Your own graph is kept: too few calls or tasks were left to test a challenger.")
     gap = paired(*([row[side].score for row in rows] for side in (0, 1)))
-    told = [[row[side].transcript for row in rows] for side in (0, 1)]
-    priced = any(t.usd for t in told[1]) and all(t.usd is not None for side in told for t in side)
-    new, old = (fmean((t.usd or 0) if priced else t.tokens for t in side) for side in told)
-    cheaper = problem.settings.cost_weight > 0 and new < CHEAPER * old
+    new, old = (FrontierPoint(edges=[], accuracy=gap, **costs(side)) for side in zip(*rows, strict=True))
+    priced = bool(old.usd) and new.usd is not None
+    ratio = new.cost / old.cost if priced else new.tokens / old.tokens if old.tokens else 1
+    cheaper = problem.settings.cost_weight > 0 and ratio < CHEAPER
     won = (gap.low + gap.high) / 2 - CONFIDENCE * (gap.high - gap.low) / (2 * 1.96) > -TOLERABLE * cheaper
-    verdict = "The trained graph replaces yours" if won else "Your own graph is kept"
-    cost = f", at {new / old:.0%} of the {'dollars' if priced else 'tokens'}" if old else ""
-    return Duel(
-        won,
-        f"{verdict}: on {gap.n:,} paired tasks that did not select it, the challenger scored "
-        f"{100 * gap.value:+.1f} points ({100 * gap.low:+.1f} to {100 * gap.high:+.1f}){cost}.",
+    evidence = (
+        f"on {gap.n:,} paired tasks that did not select it, the challenger scored "
+        f"{100 * gap.value:+.1f} points ({100 * gap.low:+.1f} to {100 * gap.high:+.1f}), "
+        f"at {ratio:.0%} of the {'dollars' if priced else 'tokens'}."
     )
+    over = [excess(point, problem.caps) for point in (new, old)]
+    if min(over) <= 1 and max(over) > CLEARLY_OVER:
+        won, evidence = over[0] <= 1, f"{evidence} Only one of the two is within max_per_task."
+    elif cheaper and not won and gap.value > -TOLERABLE and not seats and problem.unlabelled:
+        differ = [_differ(*row) for row in (*rows, *await unscored(problem, [challenger, own], until))]
+        won = interval(differ).high < TOLERABLE
+        evidence += f" Counting unlabelled tasks, their answers differ on {sum(differ):,} of {len(differ):,}."
+    return Duel(won, f"{'The trained graph replaces yours' if won else 'Your own graph is kept'}: {evidence}")
+
+
+def _differ(first: Outcome, second: Outcome) -> bool:
+    task = first.transcript.task
+    return not kind_of(task).same(task, first.transcript.answer, second.transcript.answer)
 
 
 async def ablate(

@@ -1,8 +1,9 @@
 """The seam between a run and a trainer."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from torch import nn
@@ -11,7 +12,7 @@ from agentgraph.events import Callback, ignore
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.budget import Budget
-from agentgraph.llm.settings import Caps
+from agentgraph.llm.settings import Caps, scaled
 from agentgraph.tasks.task import Task
 from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.team import Team
@@ -30,7 +31,10 @@ def share_of(caps: Caps, *spent: float) -> float:
 
 @dataclass(frozen=True)
 class Problem:
-    """`evaluator` spends through `budget`. The incumbent is the user's own graph."""
+    """What a trainer or selector is given: the graphs of `space`, and labelled `tasks` to try them on.
+
+    `evaluator` runs the team and spends through `budget`. The `incumbent` is the user's own graph.
+    """
 
     evaluator: Evaluator
     budget: Budget
@@ -45,11 +49,27 @@ class Problem:
     ranking: Sequence[Task] | None = None  # from a file that `select` wrote, best first
     on_event: Callback = ignore
     unlabelled: Sequence[Task] = ()  # more questions in random order, which can show cost and agreement
+    selector: "Selector | None" = None  # a plug-in, in the place of the one that `settings` names
+
+    @property
+    def seed(self) -> int:
+        """The config's. Draw only from it, or a resumed run pays for its calls again."""
+        return self.evaluator.team.seed
 
     @property
     def budget_share(self) -> float:
         """How much of the budget has been spent, under the cap that is nearest."""
         return share_of(self.budget.caps, *astuple(self.budget.spent))
+
+    @contextmanager
+    def spending(self, share: float) -> Iterator[None]:
+        """Meanwhile, the budget ends at this share of itself."""
+        whole = self.budget.caps
+        self.budget.caps = scaled(whole, share)
+        try:
+            yield
+        finally:
+            self.budget.caps = whole
 
     def checkpoint(self, topology: Topology, accuracy: float) -> CurvePoint:
         """A point on the learning curve, at what has been spent so far."""
@@ -69,4 +89,8 @@ class Trained:
     findings: Findings
 
 
-Trainer = Callable[[Problem], Awaitable[Trained]]
+Trainer = Callable[[Problem], Awaitable[Any]]
+"""Proposes a `GraphDistribution`, `Topology` or `Program`, alone or paired with its `Findings`."""
+
+Selector = Callable[[Problem], Awaitable[Any]]
+"""Gives a utility for each of the problem's tasks. The highest is trained on first."""

@@ -1,11 +1,13 @@
 """Ranks a problem's tasks: a representative few, some of them scored by rollouts, the rest guessed."""
 
 from collections.abc import Sequence
-from math import isnan
-from typing import NamedTuple
+from dataclasses import replace
+from math import isfinite, isnan
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from agentgraph.errors import InputError
 from agentgraph.seeds import derive
 from agentgraph.selection.pool import representatives
 from agentgraph.selection.rollouts import RolloutUtility
@@ -34,11 +36,16 @@ async def rank(problem: Problem, share: float | None = None) -> list[Ranked]:
     Rollouts take about `share` of the budget, by default `train.selection.share`.
     """
     if problem.ranking is not None:
-        return [Ranked(task, None, "listed in the ranking file") for task in problem.ranking]
-    selector, sizes, seed = problem.settings.select, problem.settings.selection, problem.evaluator.team.seed
+        usable = set(problem.tasks)  # the file may list tasks that are held back for the duel
+        if listed := [task for task in problem.ranking if task in usable]:
+            return [Ranked(task, None, "listed in the ranking file") for task in listed]
+    selector, sizes, seed = problem.settings.select, problem.settings.selection, problem.seed
     pool = shuffled(problem.tasks, seed)[: sizes.pool]
+    if problem.selector:
+        with problem.spending(share or sizes.share):
+            return _ranked(pool, await problem.selector(replace(problem, tasks=pool, selector=None)))
     ranked = {index: Ranked(task, None, "drawn at random") for index, task in enumerate(pool)}
-    if selector == "random" or not pool:
+    if selector == "random" or problem.ranking or not pool:
         return list(ranked.values())
 
     embeddings = problem.embed([task.question for task in pool])
@@ -52,13 +59,25 @@ async def rank(problem: Problem, share: float | None = None) -> list[Ranked]:
     return [*best, *ranked.values()]
 
 
+def _ranked(tasks: Sequence[Task], utilities: Any) -> list[Ranked]:
+    try:
+        pairs = list(zip(tasks, map(float, utilities), strict=True))
+    except (TypeError, ValueError):
+        pairs = []
+    if not pairs or not all(isfinite(utility) for _, utility in pairs):
+        raise InputError(f"A selector must return a finite number for each of the {len(tasks):,} tasks.")
+    return sorted(
+        (Ranked(*pair, "the selector's utility") for pair in pairs), key=lambda r: -(r.utility or 0)
+    )
+
+
 async def _search(
     problem: Problem, candidates: Sequence[Ranked], points: np.ndarray, share: float
 ) -> list[Ranked]:
     """Scores Thompson batches until `scored` tasks are done or, where that is unset, the share is spent."""
     budget, sizes = problem.budget, problem.settings.selection
-    utility = RolloutUtility(problem.evaluator, problem.space, problem.settings.select, sizes)
-    search = Thompson(points, derive("thompson", problem.evaluator.team.seed))
+    utility = RolloutUtility(problem.evaluator, problem.space, str(problem.settings.select), sizes)
+    search = Thompson(points, derive("thompson", problem.seed))
     start, cost = budget.spent.calls, float(utility.calls)
     while True:
         # Under a cap on tokens the number of calls is a guess, which every batch improves.

@@ -45,7 +45,7 @@ class TaskSampler:
     @classmethod
     async def create(cls, problem: Problem) -> "TaskSampler":
         settings = problem.settings
-        if problem.ranking is not None or settings.select in ("eki-rollout", "representative"):
+        if problem.ranking or problem.selector or settings.select in ("eki-rollout", "representative"):
             return cls(problem, [ranked.task for ranked in await rank(problem)], adaptive=False)
         pool = shuffled(problem.tasks, problem.evaluator.team.seed)[: settings.selection.pool or LARGEST_POOL]
         # A graph per task must learn about every kind of task, the easy ones too.
@@ -88,7 +88,7 @@ class TaskSampler:
         if self._surrogate is None:
             embeddings = self.problem.embed([task.question for task in self.pool])
             self._surrogate = Surrogate(embeddings, derive("surrogate", self._seed))
-        self.worth = utilities(settings.select, particles, simulate(programs), settings.selection.noise)
+        self.worth = utilities(str(settings.select), particles, simulate(programs), settings.selection.noise)
         # Each Thompson draw of the surrogate asks for tasks in proportion to their worth in it. Sampling
         # from the mean of those wishes keeps every task's chance known.
         self._surrogate.fit(self.drawn, self.worth.clamp(min=0) ** (1 / ROOT))

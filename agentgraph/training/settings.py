@@ -1,13 +1,19 @@
 """The config's `train` section."""
 
-from pathlib import PurePath
-from typing import Literal, Self
+from collections.abc import Callable
+from functools import partial
+from inspect import isroutine
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from agentgraph.errors import unknown
 from agentgraph.llm.settings import Caps
-from agentgraph.selection.settings import SELECTORS, SelectionSettings
+from agentgraph.selection.settings import SelectionSettings
+
+METHODS = {
+    "planner": "Models the agents, and spends each call where it teaches most.",
+    "reinforce": "Follows the policy gradient. It assumes nothing, and needs many more calls.",
+}
 
 
 class PerTask(BaseModel):
@@ -22,25 +28,29 @@ class PerTask(BaseModel):
 class TrainSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    method: Literal["planner", "reinforce"] = "planner"
-    select: str = "eki"  # a selector, or a file that the `select` command wrote
+    method: str | Callable[..., Any] = "planner"  # or reinforce, or a plug-in
+    select: str | Callable[..., Any] = (
+        "eki"  # a selector, a plug-in, or a file that the `select` command wrote
+    )
     selection: SelectionSettings = SelectionSettings()
     conditioned: bool = False
     escalate: bool | None = None  # whether to learn cascades. Unless it is set, where models have prices
     budget: Caps = Caps(calls=600)
     cost_weight: float = Field(0.01, ge=0)  # accuracy that is worth the tokens of every agent speaking once
 
-    @field_validator("select")
+    @field_validator("method", "select")
     @classmethod
-    def _selector_or_file(cls, select: str) -> str:
-        path = PurePath(select)
-        if select not in SELECTORS and not path.suffix and path.name == select:
-            raise unknown("selector", select, [*SELECTORS, "a ranking's path, such as ./ranking.jsonl"])
-        return select
+    def _opaque(cls, given: Any) -> Any:
+        """Hides an instance in a function, as pydantic would take a dataclass apart on dumping it."""
+        if isinstance(given, str | type | partial) or isroutine(given):
+            return given
+        hidden = partial(given)
+        vars(hidden)["__name__"] = type(given).__name__
+        return hidden
 
     @model_validator(mode="after")
     def _conditioned_needs_planner(self) -> Self:
-        if self.conditioned and self.method == "reinforce":
+        if self.conditioned and self.method != "planner":
             raise ValueError(
                 "conditioned: true needs method: planner, whose behaviour model trains the graph per task"
             )

@@ -1,9 +1,11 @@
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from agentgraph.graph.program import Program
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
@@ -20,11 +22,14 @@ from agentgraph.team.evaluator import Evaluator
 from agentgraph.team.roles import Role
 from agentgraph.team.team import Team
 from agentgraph.team.vote import Plurality, announce
+from agentgraph.training.comparison import duel, hold_back
 from agentgraph.training.problem import Problem
+from agentgraph.training.proposal import supervise
 from agentgraph.training.ranking import rank
-from agentgraph.training.reinforce import train
+from agentgraph.training.reinforce import propose
 from agentgraph.training.settings import TrainSettings
 
+train = partial(supervise, propose)
 TASKS = [Task(f"Question {n}", str(n), choices=tuple("wxyz"), answer="A", kind="choice") for n in range(400)]
 
 
@@ -215,5 +220,21 @@ async def test_a_given_ranking_is_used_as_it_is():
 def test_settings_that_cannot_work_are_refused():
     with pytest.raises(ValidationError, match="needs method: planner"):
         TrainSettings(method="reinforce", conditioned=True)
-    with pytest.raises(ValidationError, match="Did you mean 'variance'"):
-        TrainSettings(select="varience")
+
+
+async def test_a_ranking_never_trains_on_the_tasks_of_the_duel():
+    problem = pose(MIXED, 300, ranking=TASKS, incumbent=Topology.of(["bad -> decision"]))
+    held = {task.id for task in hold_back(problem)[1]}
+    assert held
+    assert not held & {task.id for task in (await train(problem)).findings.chosen_tasks}
+
+
+@pytest.mark.parametrize(("alike", "won"), [(True, True), (False, False)])
+async def test_agreement_without_labels_can_clear_a_cheaper_graph(alike, won):
+    """Twelve labels show no gap. On the other tasks, the cheap graph agrees always or only mostly."""
+    cheap = lambda task, inbox: alike or int(task.id) < 12 or int(task.id) % 8 > 0  # noqa: E731
+    problem = pose({"cheap": cheap, "b": skill(1), "c": skill(1)}, 2000)
+    teams = [problem.evaluator.team.running(Program(problem.space.voting(v))) for v in (["cheap"], "bc")]
+    assert not (await duel(problem, *teams, TASKS[:12])).won
+    problem = replace(problem, unlabelled=[task.blind() for task in TASKS[12:]])
+    assert (await duel(problem, *teams, TASKS[:12])).won == won

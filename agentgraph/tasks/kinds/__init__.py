@@ -23,4 +23,5 @@ KINDS: dict[KindName, Kind] = {
 
 
 def kind_of(task: Task) -> Kind:
+    """The rules for this task's answers: `same(task, a, b)` compares two, and `options(task)` lists them."""
     return KINDS["choice" if task.choices else task.kind]
