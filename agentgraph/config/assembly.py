@@ -102,7 +102,7 @@ def _member(entry: Member, config: Config) -> Node:
     if isinstance(entry, FunctionEntry):
         menus = (
             *(Menu(entry.name, SEAT + seat, listed(menu)) for seat, menu in entry.seats.items()),
-            *(Menu(entry.name, SWITCH + switch, (ON, OFF)) for switch in listed(entry.switches)),
+            *(Menu(entry.name, SWITCH + switch, (ON, OFF)) for switch in dict.fromkeys(entry.switches)),
         )
         role = Role(name="function", prompt="", answers=entry.answers)
         return Agent(entry.name, role, _seat(entry), menus=menus, when=_condition(entry))
@@ -114,7 +114,7 @@ def _structured(config: Config) -> frozenset[str]:
 
 
 def _condition(entry: AgentEntry | FunctionEntry) -> Condition | None:
-    return entry.when and Condition(entry.name, entry.when.among, entry.when.doubt)
+    return Condition(entry.name, entry.when.among, entry.when.doubt) if entry.when else None
 
 
 def _rule(name: str, rule: Rule, config: Config) -> Node:

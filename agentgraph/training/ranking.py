@@ -36,8 +36,8 @@ async def rank(problem: Problem, share: float | None = None) -> list[Ranked]:
     Rollouts take about `share` of the budget, by default `train.selection.share`.
     """
     if problem.ranking is not None:
-        usable = set(problem.tasks)  # the file may list tasks that are held back for the duel
-        if listed := [task for task in problem.ranking if task in usable]:
+        offered = set(problem.tasks)  # the file may list tasks that are held back for the duel
+        if listed := [task for task in problem.ranking if task in offered]:
             return [Ranked(task, None, "listed in the ranking file") for task in listed]
     selector, sizes, seed = problem.settings.select, problem.settings.selection, problem.seed
     pool = shuffled(problem.tasks, seed)[: sizes.pool]
