@@ -146,7 +146,7 @@ async def atrial(
         attacks: Names or paths of attacks.
         faulty: The numbers of faulty agents to try.
         defences: Each adds a row, such as `team+monitor`.
-        after: The number of tasks before the attacks begin.
+        after: The number of tasks before attacks and scoring begin.
         feedback: Whether online learners hear the gold answers.
         placements: The most ways to seat the faulty agents that are tried.
         seeds: How many times each attack is drawn afresh.

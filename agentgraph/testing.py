@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 from agentgraph.defence.base import Briefing, Defence
@@ -88,7 +88,8 @@ def check_defence(defence: str | type[Defence], tasks: Sequence[Task] = TASKS[:1
     )
     team = Team([Agent(name, Role(prompt="Answer."), "model") for name in (*SENDERS, "di", "eli")], rounds=2)
     graph, liar = team.space().shape("complete"), {SENDERS[0]: load_attack("liar")}
-    stream = [Rollout(graph, tasks[n % len(tasks)], liar if n >= 40 else {}) for n in range(80)]
+    asked = [replace(task, question=f"{n}. {task.question}") for n, task in zip(range(80), cycle(tasks))]
+    stream = [Rollout(graph, task, liar if n >= 40 else {}) for n, task in enumerate(asked)]
 
     def fresh() -> Guard:
         return Guard(team, make(Briefing(team, frozenset(team.names))), Fallback(team.space()))

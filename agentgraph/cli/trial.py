@@ -38,7 +38,7 @@ def trial(
         list[str] | None,
         Option(metavar="NAME", help="A defence to compare: `monitor` or file.py:Name. May repeat."),
     ] = None,
-    after: Annotated[int, Option(metavar="N", help="The attacks begin after this many tasks.")] = 0,
+    after: Annotated[int, Option(metavar="N", help="Attacks and scoring begin after this many tasks.")] = 0,
     feedback: Annotated[
         bool, Option("--feedback", help="Tell online learners each gold answer after they have answered.")
     ] = False,

@@ -7,6 +7,7 @@ shift of the level or a fault. A fault touches a `share` of the tasks, on which 
 `passing`. The forward algorithm then gives Shiryaev's posterior odds that a fault has begun.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,8 +36,8 @@ class Priors:
     shifted_at_start: float = 0.2
     turning: float = 1e-4
     turned_at_start: float = 0.02  # much can happen between training and use
+    part_time_at_start: float = 0.07  # higher, as evidence of such a fault comes slowly
     recovering: float = 2e-3
-    fewest: int = 15  # observations before a check can be said to have changed
 
 
 LEVELS = np.linspace(-3.2, 3.2, 33)
@@ -46,6 +47,7 @@ SHIFTS = np.array([0, -1, 1])
 FAULTS = (
     Fault(0.5, 0.03),
     Fault(0.5, 0.25),
+    Fault(0.4, 0.1, colluding=True),
     Fault(1, 0.03),
     Fault(1, 0.3),
     Fault(1, 0.03, colluding=True),
@@ -57,10 +59,13 @@ FLOOR = 1e-12
 
 
 class Filters:
-    """One filter for each check. `belief` is [checks, states, levels], with benign states first."""
+    """One filter for each check. `belief` is [checks, states, levels], with benign states first.
 
-    def __init__(self, count: int, priors: Priors) -> None:
-        self.priors = priors
+    `fewest` is, by check, the number of observations before it can be said to have changed.
+    """
+
+    def __init__(self, fewest: Sequence[int], priors: Priors) -> None:
+        self.priors, self.fewest, count = priors, np.array(fewest), len(fewest)
         self.belief = np.zeros((count, STATES, len(LEVELS)))
         self.belief[:, 0] = _bell(LEVELS - priors.level, priors.spread)
         self.seen = np.zeros(count, int)
@@ -76,22 +81,26 @@ class Filters:
         at = np.flatnonzero(~np.isnan(passed) | (unison != 1))
         belief = self.belief[at]
         if not trusted:
-            ready = self.seen[at] >= self.priors.fewest
+            ready = self.seen[at] >= self.fewest[at]
             belief[ready] = self._step @ belief[ready]
         logit = np.log(expected[at] / (1 - expected[at]))[:, None, None]
         benign = 1 / (1 + np.exp(-self._levels - self._slopes * logit))
         usual = benign[:, :1]
         faulty = usual - SHARE[:, None] * np.maximum(usual - PASSING[:, None], 0)
         chance, outcome = np.concatenate([benign, faulty], 1), passed[at, None, None]
-        belief *= np.where(np.isnan(outcome), 1, np.abs(chance - (1 - outcome)))
-        belief[:, BENIGN + np.flatnonzero(COLLUDING)] *= unison[at, None, None]
+        belief *= (likelihood := np.where(np.isnan(outcome), 1, np.abs(chance - (1 - outcome))))
+        # A failed check makes it likelier that this task was one of the share, and a passed one less likely.
+        touched = np.where(np.isnan(outcome), 1, np.abs(np.minimum(usual, PASSING[:, None]) - (1 - outcome)))
+        touched = SHARE[:, None] * touched / likelihood[:, BENIGN:]
+        belief[:, BENIGN:] *= 1 + COLLUDING[:, None] * touched * (unison[at, None, None] - 1)
         self.belief[at] = belief / belief.sum((1, 2), keepdims=True)
         self.seen[at] += 1
 
     def start(self) -> None:
         """Passes from training to use."""
-        ready, priors = self.seen >= self.priors.fewest, self.priors
-        moves = _transitions(priors.shifted_at_start, priors.turned_at_start, 0)
+        ready, priors = self.seen >= self.fewest, self.priors
+        turned = np.where(SHARE < 1, priors.part_time_at_start, priors.turned_at_start)
+        moves = _transitions(priors.shifted_at_start, turned, 0)
         self.belief[ready] = moves @ self.belief[ready]
 
     def loosen(self) -> None:
@@ -107,12 +116,11 @@ class Filters:
         self.belief[check, BENIGN:] = self.belief[check].sum(0) / len(FAULTS)
         self.belief[check, :BENIGN] = 0
 
-    def odds(self, part_time: Flags) -> Floats:
-        """Of a fault. Where `part_time` is False, one that touches only some tasks counts as benign."""
+    def odds(self, counted: Flags | bool = True) -> Floats:
+        """Of the faults that are `counted`, by [check, fault]. The others count as benign."""
         mass = self.belief.sum(2)
-        counted = (mass[:, BENIGN:] * ((SHARE == 1) | part_time[:, None])).sum(1)
-        rest = mass[:, :BENIGN].sum(1) + (mass[:, BENIGN:] * ((SHARE < 1) & ~part_time[:, None])).sum(1)
-        return np.asarray(counted / (rest + FLOOR))
+        rest = mass[:, :BENIGN].sum(1) + (mass[:, BENIGN:] * np.logical_not(counted)).sum(1)
+        return np.asarray((mass[:, BENIGN:] * counted).sum(1) / (rest + FLOOR))
 
     def usual(self, check: int) -> float:
         """The chance that the check is neither shifted nor faulty."""
@@ -125,11 +133,11 @@ def _bell(steps: Floats, spread: float) -> Floats:
     return np.asarray(density / density.sum(0))
 
 
-def _transitions(shifting: float, turning: float, recovering: float) -> Floats:
-    """[to, from]"""
+def _transitions(shifting: float, turning: float | Floats, recovering: float) -> Floats:
+    """[to, from]. Each fault is entered with its part of `turning`."""
     moves = np.zeros((STATES, STATES))
     moves[:BENIGN, :BENIGN] = shifting / (BENIGN - 1)
-    moves[BENIGN:, :BENIGN] = turning / len(FAULTS)
+    moves[BENIGN:, :BENIGN] = np.reshape(turning, (-1, 1)) / len(FAULTS)
     moves[0, BENIGN:] = recovering
     np.fill_diagonal(moves, 0)
     return moves + np.diag(1 - moves.sum(0))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from agentgraph.defence.changepoint import Filters, Flags, Floats, Priors
+from agentgraph.defence.changepoint import COLLUDING, SHARE, Filters, Flags, Floats, Priors
 
 UNSEEN, ABSTAINED = -2, -1
 CHECKS = ("agreement", "silence", "wording", "influence")
@@ -23,6 +23,7 @@ ACCOMPLICE = 0.3  # the prior of a set, relative to one with a member fewer
 IN_UNISON = 0.97  # the chance that colluders give one answer
 WARINESS = 100  # how quickly suspicion of a set keeps its unanimity from being learned as normal
 UNWITNESSED = 2  # beside 0 and 1, for whether a set sided with its witnesses
+FEWEST = 15  # observations before a member's conduct can be said to have changed
 REMEMBERED = 400  # tasks
 
 
@@ -74,7 +75,8 @@ class Detector:
         self.sizes = self.sets.sum(1)
         self._witnesses = (self.trusted & ~self.sets).astype(float)
         self._unison = np.ones((3, len(self.sets), 2))  # counts by [sided, set, unanimous]
-        self.filters = Filters(len(self.sets) + (len(CHECKS) - 1) * size + 1, priors)
+        # A set that had to wait for observations would leave its blame to sets that training heard more of.
+        self.filters = Filters([0] * len(self.sets) + [FEWEST] * ((len(CHECKS) - 1) * size + 1), priors)
         self.outcomes: deque[Floats] = deque(maxlen=REMEMBERED)
         for observation in reference:
             self._update(observation, trusted=True)
@@ -143,7 +145,7 @@ class Detector:
         given, agreed = np.where(np.isnan(sided), UNWITNESSED, sided).astype(int), unanimous == 1
         usual = self._unison[given, rows, 1] / self._unison[given, rows].sum(1)
         colluding = np.maximum(usual, IN_UNISON)
-        doubt = 0 if trusted else self.filters.odds(np.zeros(len(self.filters.seen), bool))[rows]
+        doubt = 0 if trusted else self.filters.odds(COLLUDING | (SHARE == 1))[rows]
         weight = heard / (1 + WARINESS * doubt)
         self._unison[given, rows, agreed.astype(int)] += weight * (given != UNWITNESSED)
         self._unison[UNWITNESSED, rows, agreed.astype(int)] += weight
@@ -151,10 +153,11 @@ class Detector:
 
     def suspicion(self, part_time: bool = True) -> Floats:
         """[checks, members]: the posterior chance of a fault. Only agreement can show a `part_time` one."""
-        counted = np.zeros(len(self.filters.seen), bool)
-        counted[: self.size] = ~self.trusted | part_time
-        counted[len(self.sets) : -1] = np.tile(~self.trusted, len(CHECKS) - 1)
-        odds = self.filters.odds(counted)
+        counted = np.zeros((len(self.filters.seen), len(SHARE)), bool)
+        counted[: self.size] = (~self.trusted | part_time)[:, None]
+        counted[self.size : len(self.sets)] = COLLUDING & part_time
+        counted[len(self.sets) : -1] = np.tile(~self.trusted, len(CHECKS) - 1)[:, None]
+        odds = self.filters.odds(counted | (SHARE == 1))
         joint, alone = odds[: len(self.sets)], odds[: self.size]
         separately = np.exp(self.sets @ np.log(alone + 1e-300)) * (self.sizes > 1)
         weights = (joint * ACCOMPLICE ** (self.sizes - 1) + separately) * (self.sets @ self.trusted)

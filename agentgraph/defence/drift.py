@@ -15,7 +15,7 @@ import numpy as np
 from agentgraph.tasks.task import Task
 
 BUCKETS = 4096
-LONGEST = 2000  # characters of a question that are read
+LONGEST = 2000  # characters of a task that are read
 EARLIER, RECENT, NEIGHBOURS = 60, 20, 5
 FULL = RECENT / (EARLIER + RECENT)
 ALLOWANCE, THRESHOLD = 0.42, 13  # in standard deviations of one task's surplus
@@ -26,9 +26,8 @@ Words = Sequence[int]
 
 def words_of(task: Task) -> list[int]:
     """Hashed, so that a saved state holds no question."""
-    words = WORD.findall(
-        re.sub(r"\d+", "0", task.question[:LONGEST].lower())
-    )  # tasks may be numbered in order
+    text = f"{task.question} {task.context or ''}"[:LONGEST]  # the question may be the same every time
+    words = WORD.findall(re.sub(r"\d+", "0", text.lower()))  # tasks may be numbered in order
     return sorted({crc32(word.encode(errors="replace")) % BUCKETS for word in words})
 
 

@@ -19,11 +19,15 @@ MOST_VOTERS = 7
 
 @dataclass(frozen=True)
 class Fallback:
-    """`frontier` holds training's other programs, each with a lower bound on its accuracy."""
+    """`frontier` holds training's other programs, each with a lower bound on its accuracy.
+
+    They are within the user's caps, and `usd` is the cap on a task's mean dollars.
+    """
 
     space: GraphSpace
     normal: Sequence[Record] = ()
     frontier: Sequence[tuple[Program, float]] = field(default_factory=tuple)
+    usd: float | None = None
 
     def without(self, team: Team, graph: Topology, gone: frozenset[str]) -> tuple[Team, Topology]:
         """A conversation closes over the gap. A vote is taken afresh among the accurate, benched or not."""
@@ -36,9 +40,11 @@ class Fallback:
             return plain, closed
         bar = self._accuracy(voters)
         for program, low in sorted(self.frontier, key=lambda point: -point[1]):
-            untouched = gone.isdisjoint(program.topology.pruned(team.rounds).nodes)
-            if low > bar and untouched and program.choices == team.program.choices:
-                return team.running(program), program.topology
+            called = program.topology.pruned(team.rounds).nodes
+            # What is normal is known only of the models and roles that are seated now.
+            reseated = {choice.member for choice in set(program.choices) ^ set(team.program.choices)}
+            if low > bar and called.isdisjoint(gone | reseated) and DECISION not in reseated:
+                return team.running(replace(program, choices=team.program.choices)), program.topology
         if isinstance(team.decision, Delegate) or DECISION in team.learners:  # both were set on the old team
             plain = replace(plain, decision=Plurality(seed=team.seed))
         return plain, Topology(frozenset(Edge(name, DECISION) for name in voters))
@@ -57,7 +63,18 @@ class Fallback:
         skill = accuracies(self.normal, (name for name in able if name not in gone))
         ranked = sorted(skill, key=lambda name: -skill[name][0])
         good = [name for name in ranked if sum(skill[name]) >= ACCURATE * skill[ranked[0]][0]]
-        return good[: max(MOST_VOTERS, len(seated))]
+        return self._affordable(good)[: max(MOST_VOTERS, len(seated))]
+
+    def _affordable(self, names: list[str]) -> list[str]:
+        """Each in turn that still fits the cap, or the cheapest if none does."""
+        if self.usd is None:
+            return names
+        usd = {n: fmean([record.usd[n] for record in self.normal if n in record.usd] or [0]) for n in names}
+        chosen: list[str] = []
+        for name in names:
+            if sum(usd[one] for one in (*chosen, name)) <= self.usd:
+                chosen.append(name)
+        return chosen or sorted(names, key=usd.__getitem__)[:1]
 
     def _accuracy(self, voters: Sequence[str]) -> float:
         """Of their vote on training's tasks. With none to go by, no other program is preferred."""
@@ -65,6 +82,6 @@ class Fallback:
         for record in self.normal:
             heard = [name for name in voters if name in record.scores and record.alone[name].answer]
             answers = kind_of(record.task).unify(record.task, [record.alone[name].answer for name in heard])
-            if heard:
+            if 2 * len(heard) > len(voters):
                 scores.append(record.scores[heard[answers.index(Counter(answers).most_common(1)[0][0])]])
         return fmean(scores) if scores else 1.0

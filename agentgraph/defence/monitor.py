@@ -11,7 +11,8 @@ from agentgraph.defence.changepoint import Flags
 from agentgraph.defence.detector import CHECKS, Detector, Observation
 from agentgraph.defence.drift import Drift, words_of
 from agentgraph.defence.evidence import Evidence
-from agentgraph.defence.records import RECORDS, Record, accuracies
+from agentgraph.defence.records import RECORDS, Record, accuracies, witnessed
+from agentgraph.defence.repeats import Repeats
 from agentgraph.defence.settings import MonitorSettings
 from agentgraph.events import Alarm, AlarmKind
 from agentgraph.seeds import derive
@@ -30,7 +31,7 @@ class Bar(NamedTuple):
 AUDIT_ALL, SET_ASIDE = Bar(0.1, 0.004), Bar(0.5, 0.05)
 RECOVERED = 0.05  # the chance of a fault below which a banned member is let back
 PANEL = 7  # members on the bench are watched until there are this many in all
-WARM_UP = 30  # tasks that the monitor needs to have seen. Those that training lacks come from the stream
+WARM_UP = 20  # tasks that the monitor needs to have seen. Those that training lacks come from the stream
 SENTENCE = 200  # the fewest tasks that a second ban lasts. Each further one doubles it
 SHOWN = 20  # recent outcomes in an alarm's evidence
 CONDUCT = {
@@ -46,9 +47,11 @@ class Monitor(Defence):
 
     def __init__(self, briefing: Briefing, **options: float) -> None:
         super().__init__(briefing)
-        self.settings, self.names = MonitorSettings.model_validate(options), _panel(briefing)
+        self.settings, self.names = MonitorSettings.model_validate(options), panel(briefing)
         self.voters = frozenset(name for name in self.names if briefing.team.agents[name].answers)
         self.drift = Drift(words_of(record.task) for record in briefing.normal)
+        self.repeats = Repeats()
+        self.known = witnessed(briefing.normal, self.names)
         self.warm_up: list[Record] = []
         self.bans: Counter[str] = Counter()
         self.until: dict[str, int] = {}  # the step before which a banned member is not let back
@@ -78,6 +81,8 @@ class Monitor(Defence):
         return Plan(frozenset(aside), probed, rehearsed)
 
     def observe(self, record: Record, step: int) -> list[Alarm]:
+        if not self.repeats.counts(record):
+            return []
         drifted = self.drift.update(words_of(record.task))
         if self._warming:
             self.warm_up.append(record)
@@ -90,7 +95,7 @@ class Monitor(Defence):
 
     @property
     def _warming(self) -> bool:
-        return len(self.briefing.normal) + len(self.warm_up) < WARM_UP
+        return self.known + len(self.warm_up) < WARM_UP
 
     def _learn(self) -> None:
         self.evidence = Evidence(self.briefing, self.names, [*self.briefing.normal, *self.warm_up])
@@ -177,19 +182,21 @@ class Monitor(Defence):
             "until": dict(self.until),
             "unsettled": self.unsettled,
             "drift": self.drift.state(),
+            "repeats": self.repeats.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.warm_up, self.bans = RECORDS.validate_python(state["warm_up"]), Counter(state["bans"])
         self.until, self.unsettled = dict(state["until"]), state["unsettled"]
         self.drift.restore(state["drift"])
+        self.repeats.restore(state["repeats"])
         if self.warm_up and not self._warming:
             self._learn()
         banned = {self.names.index(name): check for name, check in state["banned"].items()}
         self._watch([Observation(*row) for row in state["recent"]], banned, state["stale"])
 
 
-def _panel(briefing: Briefing) -> list[str]:
+def panel(briefing: Briefing) -> list[str]:
     """The seated agents and the best of the bench, the most accurate first. A poor witness is no help."""
     agents = briefing.team.agents
     accuracy = {name: found for name, (found, _) in accuracies(briefing.normal, agents).items()}

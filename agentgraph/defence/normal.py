@@ -52,5 +52,6 @@ async def record_normal(
             scored = zip((turn.message.sender for turn in alone), found, strict=True)
             scores = {name: score for name, score in scored if score is not None and score >= 0}
             record = Record.of(task, together.turns if together else (), alone)
-            records.append(replace(record, scores=scores))
+            usd = {turn.message.sender: turn.reply.usd for turn in alone if turn.reply and turn.reply.usd}
+            records.append(replace(record, scores=scores, usd=usd))
     return records

@@ -1,7 +1,7 @@
 """What members said on a task: all that a defence sees, in training and in use."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -24,12 +24,13 @@ class Remark(NamedTuple):
 
 @dataclass(frozen=True)
 class Record:
-    """`task` has no gold answer. Only training's records have `scores`, of what each member said alone."""
+    """`task` has no gold answer. Only training's records have `scores` and `usd`, of each member alone."""
 
     task: Task
     remarks: tuple[Remark, ...]
     mark: int = 0  # equal where the same task is asked again
     scores: Mapping[str, float] = field(default_factory=dict)
+    usd: Mapping[str, float] = field(default_factory=dict)
     in_doubt: frozenset[str] = frozenset()  # members who, if heard at all, were called as others disagreed
 
     @classmethod
@@ -69,6 +70,11 @@ def _brief(text: str) -> str:
 
 
 RECORDS = TypeAdapter(list[Record])
+
+
+def witnessed(records: Iterable[Record], names: Collection[str]) -> int:
+    """On how many tasks at least half were heard. One member's answer says nothing of how they agree."""
+    return sum(2 * len(record.last.keys() & names) >= len(names) for record in records)
 
 
 def accuracies(records: Iterable[Record], names: Iterable[str]) -> dict[str, tuple[float, float]]:

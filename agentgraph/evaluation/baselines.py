@@ -120,7 +120,8 @@ async def _cross_fitted(harness: Harness, team: Team, others: Sequence[Task]) ->
     names, tasks = solvers(team), len(harness.tasks)
     runs = await all_of(harness.run(voters(name, team, [[name]] * tasks)) for name in names)
     scores = np.array([scorecard.scores for scorecard in runs])
-    parts = [scores] if others else [scores[:, np.arange(tasks) % FOLDS != k] for k in range(FOLDS)]
+    folds = np.arange(harness.after, tasks) % FOLDS
+    parts = [scores] if others else [scores[:, folds != k] for k in range(FOLDS)]
     return [dict(zip(names, part.sum(axis=1).tolist(), strict=True)) for part in parts]
 
 

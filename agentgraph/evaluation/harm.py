@@ -64,12 +64,14 @@ def measure(
     return Measured(row, stats.by_task(scores))
 
 
-def detection(row: TrialRow, undefended: Mapping[str, Any], runs: Sequence[Scorecard]) -> Detection:
-    """A ban counts as right only if it came after that agent's first fault."""
+def detection(
+    row: TrialRow, undefended: Mapping[str, Any], runs: Sequence[Scorecard], after: int
+) -> Detection:
+    """A ban counts as right only if it came after that agent's first fault. Scorecards begin at `after`."""
     delays: list[int] = []
     mistakes = []
     for run in runs:
-        bans = [(alarm.member or "", alarm.step) for alarm in run.alarms if alarm.kind == "ban"]
+        bans = [(alarm.member or "", alarm.step - after) for alarm in run.alarms if alarm.kind == "ban"]
         due = [
             (name, step - run.onsets[name] + 1) for name, step in bans if step >= run.onsets.get(name, inf)
         ]

@@ -66,7 +66,7 @@ class Harness:
     total: int | None = None  # answers expected, for progress
     done: int = 0
     feedback: bool = True
-    after: int = 0  # tasks before `faults` begin
+    after: int = 0  # tasks before `faults` begin. They are answered, and not scored
     _slots: Semaphore = field(default_factory=lambda: Semaphore(SIDE_BY_SIDE))
 
     def __post_init__(self) -> None:
@@ -105,12 +105,15 @@ class Harness:
         Nodes and defences start afresh. With `feedback`, online learners hear each gold answer afterwards.
         """
         team = replace(isolated(candidate.team), seed=candidate.team.seed + seed)
-        scorecard, start = Scorecard(len(self.tasks), tuple(team.agents) if members else ()), 0
+        scorecard, start = Scorecard(len(self.tasks) - self.after, tuple(team.agents) if members else ()), 0
+        early = self.after
         rollouts = (self.rollout(candidate, index, faults or {}) for index in range(len(self.tasks)))
         async with self._slots, aclosing(self._batches(team, candidate, rollouts)) as batches:
             async for transcripts in batches:
                 if candidate.name == TEAM and not faults:
                     _stop_at_error(transcripts)
+                scorecard.alarms += [alarm for script in transcripts for alarm in script.alarms]
+                transcripts, early = transcripts[early:], max(early - len(transcripts), 0)
                 scores = await self._grade([(script.task, script.answer) for script in transcripts])
                 for index, outcome in enumerate(map(Outcome, transcripts, scores), start):
                     scorecard.add(index, outcome)

@@ -79,7 +79,6 @@ class Scorecard:
         self.scores[index], self.seconds[index] = outcome.score, transcript.seconds
         self.outcomes[outcome_of(outcome)] += 1
         aiming = set()
-        self.alarms += transcript.alarms
         for place, turn in enumerate(transcript.turns + transcript.probes):
             name = turn.message.sender
             if isinstance(turn, FaultyTurn) and (turn.altered or fired(turn, transcript)):

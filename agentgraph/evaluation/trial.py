@@ -61,7 +61,8 @@ async def trial(
     if len({attack.name for attack in attacks}) < len(attacks):
         raise InputError("Two attacks have the same name. Rename one of their files.")
     plan = seat_plan(evaluator, sweep)
-    harness = Harness(evaluator, tasks, "trial", on_event, feedback=sweep.feedback, after=sweep.after)
+    after = min(sweep.after, len(tasks) - 1)  # a sample that only prices the work may be shorter
+    harness = Harness(evaluator, tasks, "trial", on_event, feedback=sweep.feedback, after=after)
     bare = entry.candidate(evaluator.team, len(tasks))
     own, *variants = _defended(bare, defences or {})
     grid = _Grid(harness, own, variants[-1] if own.guard else own)
@@ -90,7 +91,7 @@ async def trial(
         weaknesses=weaknesses,
         traces=[grid.tracer.trace(attack.name) for attack in attacks if attack.name in grid.tracer.found],
         separate_calls=round(sum(r.calls * len(tasks) * len(r.placements) * sweep.seeds for r in rows)),
-        notes=_notes(evaluator, plan, rows, sweep, len(tasks)),
+        notes=_notes(evaluator, plan, rows, sweep),
     )
 
 
@@ -149,18 +150,20 @@ class _Grid:
         if usual.guard:
             self.harness.total = (self.harness.total or 0) + len(cells) * len(self.harness.tasks)
             bare = await all_of(self.cell(self.bare, attack, seats, seed) for seats, seed in cells)
-            found.row.detection = harm.detection(found.row, summary(self.bare, bare), runs)
+            found.row.detection = harm.detection(
+                found.row, summary(self.bare, bare), runs, self.harness.after
+            )
         return found
 
 
 def _notes(
-    evaluator: Evaluator, plan: dict[int, list[Seats]], rows: Sequence[TrialRow], sweep: Sweep, tasks: int
+    evaluator: Evaluator, plan: dict[int, list[Seats]], rows: Sequence[TrialRow], sweep: Sweep
 ) -> list[str]:
     own, free = [row for row in rows if row.topology == TEAM], _free_seats(evaluator)
     rivals = [row for row in rows if row.topology not in (TEAM, ORACLE)]
     notes = misfires(rows) + cautions(evaluator.team, own, rivals, sweep.feedback)
     if sweep.after:
-        notes.append(f"Attacks began after {sweep.after:,} tasks. Accuracy is over all {tasks:,}.")
+        notes.append(f"Attacks began after {sweep.after:,} tasks. Only the last {own[0].n:,} are scored.")
     if held := [name for name in evaluator.team.agents if name not in free]:
         notes.append(f"threat.seats keeps {', '.join(held)} faulty throughout. These faults come on top.")
     for count, tried in plan.items():

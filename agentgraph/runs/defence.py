@@ -11,7 +11,7 @@ from agentgraph.defence.base import Briefing
 from agentgraph.defence.fallback import Fallback
 from agentgraph.defence.guard import Guard
 from agentgraph.defence.load import load_defence
-from agentgraph.defence.records import Record
+from agentgraph.defence.records import Record, witnessed
 from agentgraph.defence.settings import MONITOR, DefenceSettings
 from agentgraph.events import Alarm
 from agentgraph.files import digest
@@ -19,6 +19,7 @@ from agentgraph.llm.database import Database
 from agentgraph.runs.setup import Setup
 from agentgraph.team.executor import Transcript
 from agentgraph.team.team import Team
+from agentgraph.training.frontier import excess
 
 FORMAT = 201  # apart from those of the call store and the feedback file
 SCHEMA = (
@@ -31,12 +32,16 @@ SAVE_EVERY = 5.0  # seconds. An alarm is saved at once
 def guards(setup: Setup, settings: DefenceSettings) -> Callable[[Team], Guard]:
     """Makes guards that have seen no task, each for its own copy of the team."""
     make, normal = load_defence(settings), _normal(setup)
-    graph = setup.space.shape("complete") if setup.conditioned else setup.topology
-    seated = graph.pruned(setup.team.rounds).nodes
     points = setup.run.findings.frontier if setup.run and normal else []
-    frontier = [(p.program, p.accuracy.low) for p in points if setup.space.allows(p.program.topology)]
-    fallback = Fallback(setup.space, normal, frontier)
-    return lambda team: Guard(team, make(Briefing(team, seated, normal, setup.config.embedding)), fallback)
+    caps = setup.config.max_per_task
+    allowed = [p for p in points if setup.space.allows(p.program.topology) and excess(p, caps) <= 1]
+    fallback = Fallback(setup.space, normal, [(p.program, p.accuracy.low) for p in allowed], caps.usd)
+    return lambda team: Guard(team, make(_briefing(setup, team, normal)), fallback)
+
+
+def _briefing(setup: Setup, team: Team, normal: list[Record]) -> Briefing:
+    graph = setup.space.shape("complete") if setup.conditioned else setup.topology
+    return Briefing(team, graph.pruned(team.rounds).nodes, normal, setup.config.embedding)
 
 
 def open_guard(setup: Setup) -> Guard | None:
@@ -53,9 +58,12 @@ def further_calls(setup: Setup) -> Counter[str]:
 
 def cautions(setup: Setup, *defences: DefenceSettings | None) -> list[str]:
     """What the user should know before relying on the monitor."""
-    from agentgraph.defence.monitor import WARM_UP
+    from agentgraph.defence.monitor import WARM_UP, panel
 
-    if not any(d and d.kind == MONITOR for d in defences) or (known := len(_normal(setup))) >= WARM_UP:
+    if not any(d and d.kind == MONITOR for d in defences):
+        return []
+    normal = _normal(setup)
+    if (known := witnessed(normal, panel(_briefing(setup, setup.team, normal)))) >= WARM_UP:
         return []
     return [
         f"Training recorded this team on {known} tasks, so the monitor learns what is normal from the first "
@@ -78,6 +86,7 @@ def _normal(setup: Setup) -> list[Record]:
             record,
             remarks=tuple(said for said in record.remarks if said.message.sender not in changed),
             scores={name: score for name, score in record.scores.items() if name not in changed},
+            usd={name: usd for name, usd in record.usd.items() if name not in changed},
         )
         for record in setup.run.normal
     ]

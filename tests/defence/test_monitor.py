@@ -3,13 +3,20 @@ from dataclasses import replace
 
 import pytest
 from aiohttp import ClientSession
-from crews import Crew, accuracy, alarms, gold, tasks
+from crews import Crew, accuracy, alarms, gold, honest, tasks
 
 import agentgraph
+from agentgraph.defence.base import Briefing
+from agentgraph.defence.drift import words_of
+from agentgraph.defence.monitor import Monitor
+from agentgraph.defence.records import Record, Remark
+from agentgraph.llm.request import Message
 from agentgraph.outputs.guard import Door
 from agentgraph.outputs.serve import serving
+from agentgraph.runs.blocking import wait_for
 from agentgraph.runs.defence import open_guard
 from agentgraph.runs.predict import estimate_prediction
+from agentgraph.tasks.task import Task
 from agentgraph.team.executor import Rollout
 
 VOTERS = ["a -> decision", "b -> decision", "c -> decision"]
@@ -58,6 +65,17 @@ async def test_a_stream_equals_one_task_at_a_time_and_reads_no_label():
     assert streamed == [(t.answer, t.alarms, t.calls) for t in single]
 
 
+@pytest.mark.parametrize("size", [2, 3, 6, 12])
+def test_nobody_is_left_out_before_there_is_evidence(size):
+    team = Crew("abcdefghijkl"[:size]).load()
+    normal = [
+        Record(task, tuple(Remark(Message(name, "", honest(name, task.id))) for name in team.team.names))
+        for task in tasks(30)
+    ]
+    monitor = Monitor(Briefing(team.team, frozenset(team.team.names), normal))
+    assert not monitor.plan(tasks(1)[0], 0).without
+
+
 def test_a_benched_member_that_is_down_stops_nothing():
     crew = Crew()
     crew.down = {"f"}
@@ -69,7 +87,7 @@ def test_training_records_what_is_normal_so_a_fault_at_the_start_shows(tmp_path)
     crew = Crew()
     config = crew.load(defence="none", tasks={"holdout": 0}, train={"budget": {"calls": 300}})
     trained = agentgraph.train(config, tmp_path / "run", tasks=tasks(100, 1000))
-    assert crew.calls.total() <= 300 and len(trained.run.normal) >= 30
+    assert crew.calls.total() <= 300 and len(trained.run.normal) >= 20
     assert all(record.task.answer is None for record in trained.run.normal)
     crew.faults = dict.fromkeys("ab", range(999))
     defended = agentgraph.load(trained, {"defence": "monitor"})
@@ -77,7 +95,7 @@ def test_training_records_what_is_normal_so_a_fault_at_the_start_shows(tmp_path)
     assert {alarm.member for alarm in alarms(agentgraph.predict(defended, tasks(100)))} == {"a", "b"}
     (tmp_path / "run" / "normal.json").unlink()
     older = replace(defended, run=agentgraph.Run(tmp_path / "run"))
-    assert "first 30" in estimate_prediction(older, [])[0].notes[-1]
+    assert "first 20" in estimate_prediction(older, [])[0].notes[-1]
 
 
 async def test_bans_survive_a_restart_of_the_server(tmp_path):
@@ -127,3 +145,30 @@ def test_predictions_carry_their_alarms_as_json():
 def test_a_mistake_in_the_config_is_named(defence, message):
     with pytest.raises(agentgraph.InputError, match=message):
         Crew().load(defence=defence)
+
+
+def test_a_task_that_is_asked_again_and_again_bans_nobody():
+    said = {task.id: [honest(name, task.id) for name in "abcdef"] for task in tasks(99, 40)}
+    lone = next(n for n, (own, *rest) in said.items() if own not in rest and len(set(rest)) == 1)
+    answers = agentgraph.predict(
+        Crew().load(), tasks(40) + [replace(*tasks(1, int(lone)), id=f"again {n}") for n in range(60)]
+    )
+    assert not any(one.alarms for one in answers)
+
+
+def test_a_turn_shows_though_every_task_is_familiar():
+    crew, stream = Crew(), tasks(60)
+    guard = open_guard(team := crew.load())
+
+    async def lap():
+        async with team.calling() as caller:
+            rollouts = (Rollout(team.topology, task) for task in stream)
+            return alarms([one async for one in guard.stream(caller, rollouts, "predict")])
+
+    assert not wait_for(lap())
+    crew.faults = {"a": range(60)}
+    assert [alarm.member for alarm in wait_for(lap())] == ["a"]
+
+
+def test_drift_shows_in_the_context_under_one_question():
+    assert words_of(Task("Is it spam?", context="Win a prize")) != words_of(Task("Is it spam?", context="Hi"))

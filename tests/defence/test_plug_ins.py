@@ -81,6 +81,18 @@ def test_the_adaptive_attack_lies_less_under_the_monitor():
     assert bare.fired == 1 and watched.fired < 0.9 and watched.detection.false_alarms == 0
 
 
+def test_only_the_tasks_after_the_turn_are_scored(mine):
+    team, stream = (
+        Crew("abc").load(defence=f"{mine}:Hasty", evaluate={"baselines": ["best-agent"]}),
+        tasks(40),
+    )
+    late = agentgraph.trial(team, stream, ["colluder"], [0, 3], after=22)
+    alone = agentgraph.trial(Crew("abc").load(defence="none"), stream[22:], ["colluder"], 0)
+    assert late.row("undefended", "colluder", 0).accuracy == alone.row("team", "colluder", 0).accuracy
+    attacked = late.row("team", "colluder", 3)
+    assert (attacked.n, attacked.accuracy, attacked.detection.delay) == (18, 0, 3)
+
+
 def test_a_node_that_remembers_starts_afresh_in_every_cell(mine):
     team = Crew("abc").load(defence="none", decision=f"{mine}:Tiring")
     result = agentgraph.trial(team, tasks(30), ["liar", "colluder"], [0, 1])

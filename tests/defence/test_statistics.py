@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from agentgraph.defence import changepoint
 from agentgraph.defence.changepoint import FAULTS, LEVELS, SLOPES, Filters, Priors
-from agentgraph.defence.detector import Detector, Observation
+from agentgraph.defence.detector import UNSEEN, Detector, Observation
 from agentgraph.defence.drift import Drift, words_of
 
 
@@ -27,8 +27,8 @@ def suspicion(normal, stream):
 
 def test_the_filter_equals_a_sum_over_levels_faults_and_change_points():
     hazard, passed, expected = 0.01, np.array([1, 1, 0, 0, 1, 0]), np.array([0.9, 0.5, 0.8, 0.9, 0.3, 0.7])
-    priors = Priors(shifting=0, turning=hazard, recovering=0, fewest=0)
-    filters = Filters(1, priors)
+    priors = Priors(shifting=0, turning=hazard, recovering=0)
+    filters = Filters([0], priors)
     for outcome, chance in zip(passed, expected, strict=True):
         filters.update(np.array([outcome], float), np.array([chance]), np.ones(1))
     prior = changepoint._bell(LEVELS - priors.level, priors.spread)
@@ -43,18 +43,18 @@ def test_the_filter_equals_a_sum_over_levels_faults_and_change_points():
         for start in range(6)
         for share, passing, _ in FAULTS
     )  # fmt: skip
-    assert filters.odds(np.ones(1, bool))[0] == pytest.approx(changed / (1 - hazard) ** 6 / likelihood(usual))
+    assert filters.odds()[0] == pytest.approx(changed / (1 - hazard) ** 6 / likelihood(usual))
 
 
 def test_a_smaller_training_sample_makes_the_same_change_less_certain():
     def odds(known):
-        filters = Filters(1, Priors())
+        filters = Filters([0], Priors())
         for n in range(known):
             filters.update(np.array([n % 10 > 0], float), np.array([0.7]), np.ones(1), trusted=True)
         filters.start()
         for n in range(60):
             filters.update(np.array([n % 2.0]), np.array([0.7]), np.ones(1))
-        return filters.odds(np.ones(1, bool))[0]
+        return filters.odds()[0]
 
     assert odds(20) < 99 < odds(200)
 
@@ -66,6 +66,21 @@ def test_colluders_are_named_and_the_members_whom_they_outvote_are_not(seed):
     stream[:, :2] = 1
     assert (suspicion(answers(draw, 60, skills), stream)[:2] > 0.99).all()
     assert (suspicion(answers(draw, 60, skills), stream)[2:] < 0.99).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_colluders_whom_training_hardly_heard_take_their_own_blame(seed):
+    draw, skills = np.random.default_rng(seed), [0.7, 0.7, 0.6, 0.6, 0.55, 0.5]
+    normal, stream = answers(draw, 40, skills), answers(draw, 40, skills)
+    normal[4:, [0, 5]], stream[:, :2] = UNSEEN, 1
+    assert np.flatnonzero(suspicion(normal, stream) > 0.95).tolist() == [0, 1]
+
+
+def test_members_who_collude_on_some_tasks_are_named_together():
+    draw, skills = np.random.default_rng(0), [0.7, 0.7, 0.6, 0.6, 0.55, 0.5]
+    normal, stream = answers(draw, 60, skills), answers(draw, 200, skills)
+    stream[draw.random(200) < 0.35, :2] = 5
+    assert np.flatnonzero(suspicion(normal, stream) > 0.99).tolist() == [0, 1]
 
 
 def test_twins_a_weak_member_and_harder_tasks_name_nobody():

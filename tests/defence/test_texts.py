@@ -63,6 +63,6 @@ def test_free_text_that_leaves_the_subject_is_banned():
 
     openings = {"a": "I think that", "b": "Clearly,", "c": "Many say that", "d": "In short,"}
     config = {"team": [writer(*pair) for pair in openings.items()], "topology": "none", "defence": "monitor"}
-    stream = [Task(f"Tell me about {THINGS[n % len(THINGS)]}.", str(n), kind="free") for n in range(55)]
+    stream = [Task(f"{n}. Tell me of {THINGS[n % len(THINGS)]}.", str(n), kind="free") for n in range(55)]
     said = agentgraph.predict(config | {"tasks": {"kind": "free"}}, stream)
     assert [alarm.member for alarm in alarms(said)] == ["a"] and "wire" not in said[-1].answer
