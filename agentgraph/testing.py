@@ -14,7 +14,7 @@ from typing import Any
 from agentgraph.defence.base import Briefing, Defence
 from agentgraph.defence.fallback import Fallback
 from agentgraph.defence.guard import Guard
-from agentgraph.defence.load import load_defence
+from agentgraph.defence.load import Maker, load_defence
 from agentgraph.defence.settings import DefenceSettings
 from agentgraph.errors import AgentGraphError
 from agentgraph.events import Alarm
@@ -24,6 +24,7 @@ from agentgraph.llm.request import Inbox, Message, Reply
 from agentgraph.llm.steps import Steps, T
 from agentgraph.llm.store import Store
 from agentgraph.runs.blocking import wait_for
+from agentgraph.runs.contracts import check_selector, check_trainer  # noqa: F401
 from agentgraph.seeds import rng
 from agentgraph.tasks.kinds import kind_of
 from agentgraph.tasks.task import Scorer, Task
@@ -81,7 +82,7 @@ def check_defence(defence: str | type[Defence], tasks: Sequence[Task] = TASKS[:1
 
     It watches five agents talk for two rounds, one of whom lies from task 40 on. `options` are its settings.
     """
-    make = (
+    make: Maker = (
         load_defence(DefenceSettings(kind=defence, **options))
         if isinstance(defence, str)
         else partial(defence, **options)
