@@ -5,12 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import typer
-from rich.table import Table
 
 from agentgraph.cli.console import say, show, show_json
 from agentgraph.evaluation.money import dollars
 from agentgraph.files import writing
-from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.llm.ledger import Tally
 from agentgraph.runs.estimate import Cost, CostEstimate
 from agentgraph.tasks.text import plural
@@ -59,6 +57,7 @@ def spending(tallies: Iterable[Tally]) -> str:
     ]
     asides = {
         "answered from the store": total.reused,
+        "refused or failed": total.unanswered,
         "attempts failed": total.failed,
         "replies cut off at max_tokens": total.cut_off,
         "of unknown cost": total.unpriced * bool(total.usd),
@@ -66,21 +65,6 @@ def spending(tallies: Iterable[Tally]) -> str:
     }
     aside = ", ".join(f"{count:,} {what}" for what, count in asides.items() if count)
     return ", ".join(parts) + (f" ({aside})" if aside else "")
-
-
-def graph_table(names: Iterable[str], before: Topology, after: Topology, rounds: int) -> Table:
-    """Whom each node hears, before training and after."""
-    table = Table("Node", "Heard before", "Hears now", box=None, pad_edge=False, header_style="bold")
-    for name in (*names, DECISION):
-        table.add_row(name, _hears(name, before, rounds), _hears(name, after, rounds))
-    return table
-
-
-def _hears(name: str, topology: Topology, rounds: int) -> str:
-    if name != DECISION and all(node != name for node, _ in topology.live(rounds)):
-        return "(not called)"
-    now, earlier = (", ".join(topology.senders(name, temporal)) for temporal in (False, True))
-    return "; ".join(filter(None, [now, earlier and f"last round's {earlier}"])) or "only the task"
 
 
 def _cost(cost: Cost) -> str:

@@ -20,7 +20,7 @@ KEY = "Percent, with 95% intervals. * marks a paired difference that is clear af
 SHOWN_TEXT = 40  # characters of a question or answer in a trace
 
 
-def _table(title: str, *columns: str, labels: int = 1) -> Table:
+def new_table(title: str, *columns: str, labels: int = 1) -> Table:
     table = Table(
         title=title or None, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), show_edge=False
     )
@@ -37,8 +37,8 @@ def _accuracy(row: Row) -> str:
     return f"{_percent(row.accuracy)} ({100 * row.low:.0f}-{100 * row.high:.0f})"
 
 
-def _difference(gap: Difference | None) -> str:
-    return "" if gap is None else _marked(f"{100 * gap.value:+.1f}", gap)
+def _difference(gap: Difference | None, sign: int = 1) -> str:
+    return "" if gap is None else _marked(f"{100 * sign * gap.value or 0:+.1f}", gap)
 
 
 def _marked(text: str, gap: Difference | None) -> str:
@@ -70,7 +70,7 @@ def _costs(rows: Sequence[Row]) -> dict[str, Callable[[Row], str]]:
 
 def _seats(team: Row) -> Table:
     priced = any(seat.usd for seat in team.seats.values())
-    table = _table("", "The team's seat", "Calls", *["Dollars"] * priced)
+    table = new_table("", "The team's seat", "Calls", *["Dollars"] * priced)
     for name, seat in team.seats.items():
         table.add_row(name, f"{seat.calls:.2f}", *[_per_thousand(seat.usd)] * priced)
     return table
@@ -81,7 +81,7 @@ def show_evaluation(evaluation: Evaluation) -> None:
     troubles = [name for name in ("unparsed", "failed") if any(getattr(row.counts, name) for row in rows)]
     counted = ["wrong", *troubles]
     costs = _costs(rows)
-    table = _table("", "Graph", "Accuracy", "Team's lead", *costs, *map(str.capitalize, counted))
+    table = new_table("", "Graph", "Accuracy", "Team's lead", *costs, *map(str.capitalize, counted))
     for row in rows:
         cost = (cell(row) for cell in costs.values())
         counts = (f"{getattr(row.counts, name):,}" for name in counted)
@@ -132,7 +132,7 @@ def _against_faults(trial: Trial, attack: str) -> Table:
     rows = [row for row in trial.rows if row.attack == attack]
     counts = list(dict.fromkeys(row.faulty for row in rows))
     title = f"Accuracy under {attack}, on {trial.tasks:,} tasks (* differs from the team)"
-    table = _table(title, "Graph", *(f"{count} faulty" for count in counts), "Breaks at", "Tokens")
+    table = new_table(title, "Graph", *(f"{count} faulty" for count in counts), "Breaks at", "Tokens")
     breaks = {found.topology: found.breaks_at for found in trial.weaknesses if found.attack == attack}
     for name in dict.fromkeys(row.topology for row in rows):
         line = [row for row in rows if row.topology == name]
@@ -144,17 +144,19 @@ def _against_faults(trial: Trial, attack: str) -> Table:
 
 
 def _harm(rows: Sequence[TrialRow]) -> Table:
-    columns = ("Attack", "Worst seats", "Faults", "Loss", "At worst", "Fired", "On target", "Flipped")
-    table = _table("What the attacks did to the team", *columns, labels=2)
+    columns = ("Attack", "Worst seats", "Faults", "Change", "At worst", "Fired", "On target", "Flipped")
+    table = new_table("What the attacks did to the team", *columns, labels=2)
     for row in rows:
         rates = map(_percent, (row.worst.accuracy.value, row.fired, row.targeted, row.flipped))
-        table.add_row(row.attack, ", ".join(row.worst.seats), str(row.faulty), _difference(row.drop), *rates)
+        table.add_row(
+            row.attack, ", ".join(row.worst.seats), str(row.faulty), _difference(row.drop, -1), *rates
+        )
     return table
 
 
 def _detections(rows: Sequence[TrialRow]) -> Table:
     columns = ("Graph", "Attack", "Faults", "Delay", "Precision", "Recall", "False alarms", "Added calls")
-    table = _table("What the defences noticed (delay in tasks)", *columns, labels=2)
+    table = new_table("What the defences noticed (delay in tasks)", *columns, labels=2)
     for row in rows:
         if found := row.detection:
             delay = "" if found.delay is None else f"{found.delay:.0f}"
@@ -168,7 +170,7 @@ def _detections(rows: Sequence[TrialRow]) -> Table:
 def _spread(trace: Trace) -> Table:
     attacked, before = trace.attacked, {(said.node, said.round): said.answer for said in trace.clean.turns}
     title = f"How {trace.attack} spread on task {attacked.id}, whose answer is {_brief(attacked.gold)}"
-    table = _table(title, "Node", "Heard", "Clean", "Attacked", labels=4)
+    table = new_table(title, "Node", "Heard", "Clean", "Attacked", labels=4)
     rounds = any(said.round for said in attacked.turns)
     for said in attacked.turns:
         node = (

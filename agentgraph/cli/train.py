@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from agentgraph.cli.console import progress, say, show, show_json
+from agentgraph.cli.console import progress, say, show_json
 from agentgraph.cli.options import ConfigArgument, DryRunOption, JsonOption, SetOption, TrustOption
 
 
@@ -22,7 +22,7 @@ def train(
 
     setup = open_config(config, overrides, trust)
 
-    from agentgraph.cli.summary import graph_table, preview, spending
+    from agentgraph.cli.summary import preview
     from agentgraph.runs import train as workflow
     from agentgraph.runs.archive import check_usable
     from agentgraph.runs.blocking import wait_for
@@ -38,8 +38,7 @@ def train(
     with progress() as on_event:
         wait_for(workflow.train(setup, pool, out, on_event))
 
-    from agentgraph.cli.tables import show_evaluation
-    from agentgraph.graph.program import Choice
+    from agentgraph.cli.trained import show_training
     from agentgraph.outputs.report import write_report
 
     run = Run(out)
@@ -47,23 +46,4 @@ def train(
     if as_json:
         brief = results.model_dump(exclude={"evaluation": {"transcripts"}})
         return show_json({"run": out, "report": report, **brief, "ledger": run.ledger})
-    show(graph_table(setup.team.names, run.before, run.topology, setup.team.rounds))
-    for choice in (Choice(*menu[:2], run.program.option(menu)) for menu in setup.team.menus):
-        show(str(choice))
-    for condition in setup.team.running(run.program).conditions:
-        show(f"Calls {condition}.")
-    if run.conditioned:
-        show("Each task gets a graph of its own. This is the best fixed one.")
-    show()
-    suspects = [f"Suspect {suspect.agent}: {suspect.evidence}" for suspect in results.findings.suspects]
-    for note in (*results.findings.notes, *suspects, *results.notes):
-        show(note)
-    if results.evaluation:
-        show()
-        show_evaluation(results.evaluation)
-    show()
-    show("Spent in this folder so far:" if run.ledger else "No call was made.")
-    for phase, tally in run.ledger.items():
-        show(f"  {phase}: {spending([tally])}")
-    show(f"Report: {report}")
-    return None
+    return show_training(run)

@@ -25,6 +25,7 @@ TEAM, ORACLE, UNDEFENDED = "team", "oracle", "undefended"
 LABELS = {
     TEAM: "the team's graph",
     ORACLE: "the team without its faulty agents",
+    UNDEFENDED: "the team with no defence",
     "incumbent": "your own graph",
     "best-agent": "the best agent alone",
     "self-consistency": "the best agent's self-consistency",
@@ -37,6 +38,11 @@ LABELS = {
     "complete": "the complete graph",
     "random": "random graphs",
 }
+
+
+def label(row: str) -> str:
+    """A row's name in words. A trial calls the team under a further defence `team+NAME`."""
+    return LABELS.get(row) or row.replace(f"{TEAM}+", "the team with ", 1)
 
 
 class EvaluationSettings(BaseModel):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentgraph.evaluation.money import dollars
+from agentgraph.evaluation.money import dollars, relative
 from agentgraph.evaluation.results import Row, TrialRow, Weakness
 from agentgraph.evaluation.settings import LABELS, TEAM
 from agentgraph.tasks.text import plural
@@ -42,10 +42,7 @@ def _expense(rows: Sequence[Row]) -> str:
     rivals = {row.topology: (row, row.usd) for row in others if row.usd}
     against = ""
     if found := rivals.get("incumbent") or rivals.get("best-agent"):
-        ratio, label = team.usd / found[1], LABELS[found[0].topology]
-        change = f"{ratio:.1f} times as much as" if ratio >= 2 else f"{ratio - 1:.0%} more than"
-        change = f"{min(1 - ratio, 0.99):.0%} less than" if ratio < 1 else change
-        against = f", {'the same as' if abs(ratio - 1) < 0.005 else change} {label}"
+        against = f", {' '.join(relative(team.usd / found[1]))} {LABELS[found[0].topology]}"
     return f" It costs {dollars(1000 * team.usd)} per 1,000 tasks{against}."
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, TypeAdapter
 
+from agentgraph.config.outline import Outline
 from agentgraph.config.schema import Config
 from agentgraph.config.source import Source
 from agentgraph.errors import AgentGraphError, InputError, RunError
@@ -98,6 +99,10 @@ class Run:
     def topology(self) -> Topology:
         """The learned graph. Where there is one per task, the best fixed one."""
         return self.program.topology
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.config, self.program, self.learners)
 
     @property
     def conditioned(self) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentgraph.config import assembly
+from agentgraph.config.outline import Outline
 from agentgraph.config.overrides import Overrides, parse_overrides
 from agentgraph.config.references import references
 from agentgraph.config.schema import DEFAULT_LIMIT, Config
@@ -65,6 +66,12 @@ class Setup:
     def program(self) -> Program:
         """The graph, the choice made on each menu, and the learned conditions for calling members."""
         return replace(self.team.program, topology=self.topology)
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(
+            self.config, self.program, {name: node.state() for name, node in self.team.learners.items()}
+        )
 
     @property
     def defence(self) -> DefenceSettings | None:
@@ -198,9 +205,7 @@ class Setup:
         return f"<team of {', '.join(self.team.names)}: {self.topology}>"
 
     def _repr_svg_(self) -> str:
-        from agentgraph.graph.drawing import draw
-
-        return draw(self.topology, self.team.names)
+        return self.outline.svg()
 
 
 TeamLike = Setup | Run | str | Path | Mapping[str, Any]

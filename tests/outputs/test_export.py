@@ -11,6 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 import agentgraph
 from agentgraph.errors import InputError
+from agentgraph.graph.program import Choice, Condition, Escalation, Program, Weight
 from agentgraph.graph.topology import Topology
 from agentgraph.outputs.export import export
 
@@ -31,12 +32,14 @@ def open_graph(team, *arguments):
 
 
 async def compare(team, server, quiz):
-    expected = [prediction.answer for prediction in await agentgraph.apredict(team, quiz)]
+    quiz = [{key: value for key, value in task.items() if key != "id"} for task in quiz]
+    asked = [await agentgraph.aask(team, **task) for task in quiz]
+    expected = [(one.answer, list(one.skipped)) for one in asked]
     native = sorted(map(json.dumps, server.requests))
     server.requests.clear()
     async with open_graph(team) as graph:
         results = await asyncio.gather(*map(graph.ainvoke, quiz))
-    assert [result["answer"] for result in results] == expected
+    assert [(result["answer"], result["skipped"]) for result in results] == expected
     assert sorted(map(json.dumps, server.requests)) == native
     return native
 
@@ -60,6 +63,78 @@ async def test_langgraph_keeps_learned_weights_and_their_gate(fickle, quiz):
     state = {"weights": {"a": 1.0, "b": 0.0, "c": 0.5}, "subjects": {"art": {"a": 0.0, "b": 1.0, "c": 0.0}}}
     team = replace(team, team=team.team.with_nodes({"decision": team.team.decision.restore(state)}))
     assert len(await compare(team, fickle, [quiz[0], quiz[1] | {"subject": "art"}])) == 2 + 1
+
+
+def conditional(server, whens, **more):
+    team = config(server, **more)
+    for member in team["team"]:
+        member["when"] = whens.get(member["name"])
+    return agentgraph.load(team)
+
+
+@pytest.mark.parametrize(
+    ("whens", "more"),
+    [
+        (
+            {"c": {"among": ["a", "b"]}},
+            {"topology": ["a -> decision", "b -> decision", "d -> c", "c -> decision"]},
+        ),
+        ({"c": {"among": ["a", "b"]}, "d": {"among": ["a", "b", "c"], "doubt": 0.4}}, {"topology": "none"}),
+        (
+            {"b": {"among": ["a", "d"]}},
+            {"topology": [*UNEVEN, "a ~> a", "d ~> d", "b ~> c", "a -> decision"], "rounds": 2},
+        ),
+    ],
+)
+async def test_langgraph_skips_the_members_whose_condition_fails(fickle, quiz, whens, more):
+    team = conditional(fickle, whens, **more)
+    quiz = [
+        {"question": task["question"] + mark, "choices": task["choices"]} for task in quiz for mark in "!?"
+    ]
+    assert len({(await agentgraph.aask(team, **task)).skipped for task in quiz}) > 1
+    fickle.requests.clear()
+    await compare(team, fickle, quiz)
+
+
+def escalating(server):
+    """A team with a model and a role chosen from their menus, and a learned cascade."""
+    team = config(server, "abc", topology="none")
+    team["models"]["big"] = server.entry("big")
+    team["team"][1] |= {"model": ["m", "big"], "role": ["solver", "critic"]}
+    loaded = agentgraph.load(team)
+    conditions = Condition("b", ("a",), 0.1), Condition("c", ("a", "b"), 0.3)
+    escalation = Escalation(conditions, (Weight("a", 1), Weight("b", 1.5), Weight("c", 3)))
+    choices = Choice("b", "model", "big"), Choice("b", "role", "critic")
+    return replace(loaded, team=loaded.team.running(Program(loaded.topology, choices, escalation)))
+
+
+async def test_langgraph_keeps_the_choices_and_the_learned_cascade(fickle, quiz):
+    models = [json.loads(body)["model"] for body in await compare(escalating(fickle), fickle, quiz)]
+    assert models.count("big") == len(quiz) < models.count("test") < 2 * len(quiz)
+
+
+def test_json_and_graphml_read_back_as_the_same_program(fickle):
+    team, when = escalating(fickle), {"among": ["a", "b"], "doubt": 0.3}
+    graph = nx.node_link_graph(json.loads(export(team, "json")), edges="edges")
+    assert Program.of(Topology.from_networkx(graph), graph.graph) == team.program
+    assert (graph.nodes["b"]["model"], graph.nodes["b"]["role"], graph.nodes["c"]["when"]) == (
+        "big",
+        "critic",
+        when,
+    )
+    graph = nx.parse_graphml(export(team, "graphml"))
+    data = {key: json.loads(graph.graph[key]) for key in ("choices", "escalation")}
+    assert Program.of(Topology.from_networkx(graph), data) == team.program
+    assert (graph.nodes["b"]["model"], json.loads(graph.nodes["c"]["when"])) == ("big", when)
+
+
+def test_pictures_show_choices_and_conditions(fickle):
+    lines = {line.strip() for line in export(escalating(fickle), "mermaid").splitlines()}
+    assert 'n1["b<br>critic · big<br>only if doubt #62; 10#37;"]' in lines
+    assert {line for line in lines if "|" in line} == {"n0 -.->|if in doubt| n1", "n1 -.->|if in doubt| n2"}
+    assert "b, critic · big, only if doubt &gt; 10%" in export(escalating(fickle), "svg")
+    written = conditional(fickle, {"c": {"among": ["a", "b"]}}, topology="none")
+    assert all("only if a and b disagree" in export(written, format) for format in ("mermaid", "svg"))
 
 
 async def test_a_langgraph_node_is_joined_only_to_its_senders(fickle):
@@ -101,10 +176,10 @@ def test_json_and_graphml_read_back_as_the_same_graph(fickle):
 def test_mermaid_labels_hold_no_syntax(fickle):
     team = config(fickle, [AWKWARD, "end", "c"], topology=[f"{AWKWARD} ~> end", "end -> decision"], rounds=2)
     first, *lines = (line.strip() for line in export(team, "mermaid").splitlines())
-    label = re.fullmatch(r'n0\["((?:[\w ]|#\d+;)+)<br>solver"\]', lines[0])[1]
+    label = re.fullmatch(r'n0\["((?:[\w ]|#\d+;)+)<br>solver · m"\]', lines[0])[1]
     assert re.sub(r"#(\d+);", lambda code: chr(int(code[1])), label) == AWKWARD
     assert first == "flowchart LR"
-    assert {'n1["end<br>mathematician"]', "n0 -.-> n1", "n1 --> n3", "class n2 unused"} <= set(lines)
+    assert {'n1["end<br>mathematician · m"]', "n0 -.-> n1", "n1 --> n3", "class n2 unused"} <= set(lines)
 
 
 @pytest.mark.parametrize(

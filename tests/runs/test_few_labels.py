@@ -52,7 +52,7 @@ def test_cross_validation_scores_every_label_within_the_evaluations_budget(few, 
     result = run.results.evaluation
     assert (run.results.train_tasks, result.folds, result.offered) == (40, 5, 40)
     assert "Cross-validated in 5 folds" in done.out
-    assert "cross-validated accuracy" in run.report_path.read_text()
+    assert "cross-validated tasks" in run.report_path.read_text()
     assert server.calls <= estimate.total.calls <= 60 + most
     assert run.ledger["train"].paid <= 60
     assert (result.team.n == 40) == (most == 400) != any("ended early" in note for note in result.notes)

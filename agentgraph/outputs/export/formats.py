@@ -2,13 +2,13 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from agentgraph.config.members import members
-from agentgraph.config.schema import Config
+from agentgraph.config.outline import Outline
 from agentgraph.errors import InputError, unknown
-from agentgraph.graph.topology import DECISION, Topology
+from agentgraph.graph.topology import DECISION
 from agentgraph.runs.folder import Run, read_manifest
 from agentgraph.runs.setup import Setup, TeamLike, open_team
 
@@ -36,57 +36,63 @@ def export(team: TeamLike, format: str, *, fixed: bool = False, trust: bool = Fa
         from agentgraph.outputs.export.langgraph_source import source
 
         return source(open_team(team, trust=trust))
-    writer = {"json": _node_link, "graphml": _graphml, "mermaid": _mermaid, "svg": _svg}[format]
-    return writer(team.topology, team.config) + "\n"
+    writers: dict[str, Callable[[Outline], str]]
+    writers = {"json": _node_link, "graphml": _graphml, "mermaid": _mermaid, "svg": Outline.svg}
+    return writers[format](team.outline) + "\n"
 
 
-def _network(topology: Topology, config: Config) -> Any:
-    graph = topology.to_networkx(entry.name for entry in config.team)
-    graph.add_nodes_from(members(config).items())
-    graph.graph["rounds"] = config.rounds
+def _network(outline: Outline) -> Any:
+    """The graph's own attributes are those of a run's graph.json, which `Program.of` reads."""
+    graph = outline.program.topology.to_networkx(entry.name for entry in outline.config.team)
+    graph.add_nodes_from(outline.members.items())
+    for name, (_, among, doubt) in outline.conditions.items():
+        graph.nodes[name]["when"] = {"among": list(among), "doubt": doubt}
+    graph.graph.update(rounds=outline.config.rounds, **outline.program.data())
     return graph
 
 
-def _node_link(topology: Topology, config: Config) -> str:
+def _node_link(outline: Outline) -> str:
     import networkx as nx
 
-    return json.dumps(nx.node_link_data(_network(topology, config), edges="edges"), indent=2)
+    return json.dumps(nx.node_link_data(_network(outline), edges="edges"), indent=2)
 
 
-def _graphml(topology: Topology, config: Config) -> str:
+def _graphml(outline: Outline) -> str:
+    """GraphML has no lists or records, so those are JSON text."""
     import networkx as nx
 
-    graph = _network(topology, config)
-    for name, about in graph.nodes(data=True):
-        if not all(text.isprintable() for text in about.values()):
+    graph = _network(outline)
+    for name, about in outline.members.items():
+        if not all(text.isprintable() for text in (*about, *about.values())):
             raise InputError(f"XML cannot hold the control character in {name}'s role or model. Rename it.")
+    for about in (graph.graph, *graph.nodes.values()):
+        about.update(
+            {key: json.dumps(value) for key, value in about.items() if not isinstance(value, str | int)}
+        )
     for number, (*_, about) in enumerate(graph.edges(data=True)):
         about["id"] = f"e{number}"  # networkx would give most edges the same one
     lines = nx.generate_graphml(graph, named_key_ids=True, edge_id_from_attribute="id")
     return "\n".join(['<?xml version="1.0" encoding="utf-8"?>', *lines])
 
 
-def _mermaid(topology: Topology, config: Config) -> str:
+def _mermaid(outline: Outline) -> str:
     """Names appear only inside quoted labels, with every mark that Mermaid could read as an entity code."""
-    nodes = members(config)
-    ids = {name: f"n{number}" for number, name in enumerate(nodes)}
+    ids = {name: f"n{number}" for number, name in enumerate(outline.members)}
     lines = []
-    for name, about in nodes.items():
-        label = f'"{_entities(name)}<br>{_entities(about["role"])}"'
-        lines.append(f"{ids[name]}([{label}])" if name == DECISION else f"{ids[name]}[{label}]")
-    lines += [f"{ids[a]} {'-.->' if temporal else '-->'} {ids[b]}" for a, b, temporal in topology]
-    called = {DECISION, *(name for name, _ in topology.live(config.rounds))}
-    if unused := [ids[name] for name in nodes if name not in called]:
+    for name, node in ids.items():
+        label = "<br>".join(map(_entities, [name, *outline.caption(name)]))
+        lines.append(f'{node}(["{label}"])' if name == DECISION else f'{node}["{label}"]')
+    lines += [
+        f"{ids[a]} {'-.->' if temporal else '-->'} {ids[b]}" for a, b, temporal in outline.program.topology
+    ]
+    for name, watched in outline.watching.items():
+        lines += [
+            f"{ids[other]} -.->|if in doubt| {ids[name]}" for other in watched if other in outline.called
+        ]
+    if unused := [node for name, node in ids.items() if name not in (*outline.called, DECISION)]:
         lines += ["classDef unused opacity:0.4,stroke-dasharray:3", f"class {','.join(unused)} unused"]
     return "\n    ".join(["flowchart LR", *lines])
 
 
 def _entities(text: str) -> str:
-    return re.sub(r"[^\w ]|_", lambda mark: f"#{ord(mark[0])};", text)
-
-
-def _svg(topology: Topology, config: Config) -> str:
-    from agentgraph.graph.drawing import draw
-
-    captions = {name: about["role"] for name, about in members(config).items()}
-    return draw(topology, captions, captions=captions)
+    return re.sub(r"[^\w ·]|_", lambda mark: f"#{ord(mark[0])};", text)

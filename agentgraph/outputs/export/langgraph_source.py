@@ -1,6 +1,7 @@
 """Writes a team as a LangGraph module. Every value from the config goes in through `repr`."""
 
 import ast
+from collections.abc import Iterator
 from pprint import pformat
 from typing import Any
 
@@ -8,8 +9,9 @@ from agentgraph.errors import InputError
 from agentgraph.graph.topology import DECISION
 from agentgraph.runs.setup import Setup
 from agentgraph.team.executor import Slot, reads
+from agentgraph.team.roles import Role
 
-FIRST = "read question"
+FIRST, ROUTER = "read question", "choose who speaks"
 MODULE = '''\
 """A team's communication graph for LangGraph, written by `agentgraph export`.
 
@@ -30,15 +32,17 @@ TEAM = {team}
 
 LEARNED = {learned}
 
+# What training chose from each menu, and its conditions for calling members.
+PROGRAM = {program}
+
 
 @asynccontextmanager
 async def open_graph(chat_models=None):
-    async with open_crew(TEAM, LEARNED, chat_models) as crew:
+    async with open_crew(TEAM, LEARNED, chat_models, PROGRAM) as crew:
         graph = StateGraph(State)
         graph.add_node({first!r}, crew.read_question)
         graph.add_edge(START, {first!r})
 
-        # A turn is a node and a round. An edge from a list waits for all of that list.
 {wiring}
         graph.add_edge({last!r}, END)
         yield graph.compile().with_config(recursion_limit={steps})
@@ -53,25 +57,39 @@ def source(setup: Setup) -> str:
         )
     turns = reads(setup.topology, setup.team.rounds)
     labels = _labels(list(turns), setup.team.rounds)
-    wiring = []
+    conditional = any(condition.member in setup.topology.nodes for condition in setup.team.conditions)
+    wiring = ["# A turn is a node and a round."]
     for slot, sources in turns.items():
-        wiring += [
-            f"graph.add_node({labels[slot]!r}, crew.turn({slot!r}, reads={sources!r}))",
-            f"graph.add_edge({[labels[read] for read in sources] or FIRST!r}, {labels[slot]!r})",
-        ]
+        wiring.append(f"graph.add_node({labels[slot]!r}, crew.turn({slot!r}, reads={sources!r}))")
+    wiring += ["", *(_routed(labels) if conditional else _direct(turns, labels))]
     return MODULE.format(
         team=_literal(_portable(setup)),
         learned=_literal({name: learner.state() for name, learner in setup.team.learners.items()}),
-        wiring="\n".join(f"        {line}" for line in wiring),
+        wiring="\n".join(f"        {line}".rstrip() for line in wiring),
+        program=_literal(setup.program.data()),
         first=FIRST,
         last=DECISION,
-        steps=len(turns) + 25,
+        steps=2 * len(turns) + 25,
     )
+
+
+def _direct(turns: dict[Slot, list[Slot]], labels: dict[Slot, str]) -> Iterator[str]:
+    yield "# An edge from a list waits for all of that list."
+    for slot, sources in turns.items():
+        yield f"graph.add_edge({[labels[read] for read in sources] or FIRST!r}, {labels[slot]!r})"
+
+
+def _routed(labels: dict[Slot, str]) -> Iterator[str]:
+    yield "# Some members are called only in doubt, so a router picks the next turns."
+    yield f"turns = {labels!r}"
+    yield f"graph.add_node({ROUTER!r}, crew.router(turns), destinations=tuple(turns.values()))"
+    for label in (FIRST, *(label for label in labels.values() if label != DECISION)):
+        yield f"graph.add_edge({label!r}, {ROUTER!r})"
 
 
 def _labels(slots: list[Slot], rounds: int) -> dict[Slot, str]:
     for name, _ in slots:
-        if name in (FIRST, "__start__", "__end__") or {":", "|"} & set(name):
+        if name in (FIRST, ROUTER, "__start__", "__end__") or {":", "|"} & set(name):
             raise InputError(
                 f"LangGraph reserves the name {name!r}, or a character in it. Rename that member."
             )
@@ -88,10 +106,18 @@ def _portable(setup: Setup) -> dict[str, Any]:
     portable = {key: config[key] for key in kept if key in config}
     portable["tasks"] = setup.format.model_dump(include={"kind", "labels"}, exclude_defaults=True)
     for entry in portable["team"]:
-        role = setup.team.agents[entry["name"]].role if "role" in entry else None
-        if role and not (role.render or role.revise):
-            entry["role"] = role.model_dump(exclude_defaults=True, exclude={"description"})
+        if "role" in entry:
+            written = entry["role"] if isinstance(entry["role"], tuple) else [entry["role"]]
+            written = [role for place, role in enumerate(written) if role not in written[:place]]
+            roles = list(map(_role, setup.team.agents[entry["name"]].roles, written))
+            entry["role"] = roles if len(roles) > 1 else roles[0]
     return portable
+
+
+def _role(role: Role, reference: Any) -> Any:
+    if role.render or role.revise:
+        return reference
+    return role.model_dump(exclude_defaults=True, exclude={"description"})
 
 
 def _literal(data: Any) -> str:

@@ -1,8 +1,10 @@
 """One self-contained HTML page about a run. Writing it runs none of the run's Python."""
 
-import math
+import json
+import shlex
 from base64 import b64encode
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -11,20 +13,26 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from agentgraph.config.members import members
+from agentgraph.config.outline import Outline, listing
 from agentgraph.evaluation.money import dollars
-from agentgraph.evaluation.results import Conversation, Row, Said, Trial
-from agentgraph.evaluation.settings import LABELS
+from agentgraph.evaluation.results import Row, Trial
+from agentgraph.evaluation.settings import TEAM, label
 from agentgraph.files import write_text
-from agentgraph.graph.drawing import draw
-from agentgraph.graph.topology import Edge, Topology
-from agentgraph.llm.ledger import Spend, Tally
-from agentgraph.outputs.report.charts import Point, Series, chart
+from agentgraph.graph.drawing import crowded
+from agentgraph.graph.program import Program
+from agentgraph.graph.topology import Topology
+from agentgraph.llm.ledger import Tally
+from agentgraph.outputs.report import transcripts
+from agentgraph.outputs.report.advice import Advice
+from agentgraph.outputs.report.charts import Chart, Point, Series, chart
+from agentgraph.outputs.report.costs import CALLS, DOLLARS, unit_of
+from agentgraph.outputs.report.options import options
 from agentgraph.runs.folder import TRIAL, Run
 from agentgraph.stats import Estimate
 from agentgraph.tasks.text import plural
 
 TEMPLATES = Path(__file__).parent / "templates"
+FEW_EDGES = 12  # with more, a drawing is offered as a matrix too
 
 
 def write_report(folder: Path | str, out: Path | None = None) -> Path:
@@ -36,9 +44,12 @@ def write_report(folder: Path | str, out: Path | None = None) -> Path:
 
 def render(run: Run) -> str:
     script, style = ((TEMPLATES / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
+    page = _Page(run)
     return _template().render(
-        page=_Page(run),
+        page=page,
         run=run,
+        advice=page.advice,
+        outline=run.outline,
         findings=run.findings,
         evaluation=run.results.evaluation,
         style=Markup(style),
@@ -47,27 +58,17 @@ def render(run: Run) -> str:
     )
 
 
-def payback(spent: Spend, before: Row, after: Row) -> int | None:
-    """After how many queries the cheaper graph has saved what training spent. None if a cost is unknown."""
-    if before.usd is None or after.usd is None or before.usd <= after.usd:
-        return None
-    return math.ceil(spent.usd / (before.usd - after.usd))
-
-
 class _Page:
     """What the template shows that a run does not hold as it stands."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.evaluation = run, run.results.evaluation
+        self.run, self.advice, self.options = run, Advice(run), options(run)
         self.name = run.path.resolve().name
-        self.tested = "cross-validated" if self.evaluation and self.evaluation.folds else "held-out"
-        self.members = members(run.config)
-        self.spent = sum(run.results.spent.values(), Spend())
+        self.argument = shlex.quote(self.name)
         self.total = sum(run.ledger.values(), Tally())
-        rows = {row.topology: row for row in (self.evaluation.rows if self.evaluation else ()) if row.n}
-        self.after = rows.get("team")
-        self.before = rows.get("incumbent") or rows.get("complete" if run.config.topology is None else "")
-        self.payback = self.before and self.after and payback(self.spent, self.before, self.after)
+        self.marked = [*filter(None, [self.advice.team]), *(one.rival for one in self.advice.comparisons)]
+        self.unit = unit_of([*self.marked, *(option.point for option in self.options)])
+        self.turns = Counter(name for name, _ in run.outline.topology.live(run.config.rounds))
 
     @cached_property
     def trial(self) -> Trial | None:
@@ -76,84 +77,79 @@ class _Page:
         with self.run.reading(TRIAL) as file:
             return Trial.model_validate_json(file.read_bytes())
 
-    def drawing(self, topology: Topology) -> Markup:
-        captions = {name: about["role"] for name, about in self.members.items()}
-        return Markup(draw(topology, captions, captions=captions, faulty=self.run.config.threat.seats))
+    @property
+    def gates(self) -> dict[str, dict[str, Any]]:
+        states = self.run.learners.items()
+        return {name: state for name, state in states if isinstance(w := state.get("weights"), dict) and w}
 
-    def curve(self) -> Markup:
-        points = [
-            Point(step.calls, step.accuracy, title=_brief(step.edges)) for step in self.run.findings.curve
-        ]
-        series = [Series("the trainer's estimate of its best graph", points, dots=len(points) < 40)]
-        if points and self.after:
-            series.append(
-                Series(f"{self.tested} result", [_measured(self.spent.calls, self.after)], joined=False)
+    @property
+    def command(self) -> str | None:
+        """What serves the program that the headline names, if the run can."""
+        if not (beaten := self.advice.beaten):
+            return None if self.advice.useless else f"agentgraph serve {self.argument}"
+        config, edges = self.run.config, beaten.rival.edges or []
+        choices = self.run.program.choices if beaten.rival.topology == "best-agent" else ()
+        rival = Program(Topology.of(edges), choices)
+        flags = next((option.flags for option in self.options if option.point.program == rival), None)
+        plain = config.decision.kind == "vote" and not (choices or config.edges.require or self.run.learners)
+        shape = config.topology or "complete"
+        if not flags and plain and beaten.rival.topology != "best-agent" and isinstance(shape, str):
+            flags = f"--set topology={shape}"
+        elif not flags and plain and 0 < len(edges) <= FEW_EDGES:
+            flags = "--set " + shlex.quote(f"topology={json.dumps(edges, ensure_ascii=False)}")
+        return flags and f"agentgraph serve {self.argument} {flags}"
+
+    def frontier(self) -> Chart | None:
+        unit, estimated = self.unit, list[Point]()
+        for number, option in enumerate(self.options if unit != CALLS else (), 1):
+            point, accuracy = option.point, option.point.accuracy
+            title = f"{number}. {option.outline.brief}: {accuracy.value:.1%}, {unit(point)} {unit.suffix}"
+            spread = accuracy.low, accuracy.high
+            estimated.append(
+                Point(unit.of(point), accuracy.value, spread, str(number), title, f"option-{number}")
             )
-        return chart(series, "model calls in training", "accuracy")
-
-    def frontier(self) -> Markup:
-        points = [
-            Point(one.tokens, one.accuracy.value, (one.accuracy.low, one.accuracy.high), _brief(one.edges))
-            for one in self.run.findings.frontier
-        ]
-        rows = [row for row in (self.evaluation.rows if self.evaluation else ()) if row.n]
-        unit = "tokens" if points or any(row.tokens for row in rows) else "calls"
-        measured = [_measured(getattr(row, unit), row) for row in rows]
-        series = [
-            Series("frontier, as the trainer estimates it", sorted(points)),
-            Series(f"{self.tested} result", measured[:1], joined=False),
-            Series("baselines", [point._replace(spread=None) for point in measured[1:]], joined=False),
-        ]
-        return chart(series, f"{unit} per task", "accuracy")
-
-    def history(self, state: Mapping[str, Any]) -> Markup:
-        columns = zip(state.get("senders", ()), zip(*state.get("history", ()), strict=True), strict=False)
-        series = [
-            Series(name, [Point(*step) for step in enumerate(row)], dots=False) for name, row in columns
-        ]
-        return chart(series, "recent updates", "weight")
-
-    def faults(self, rows: Iterable[Any]) -> Markup:
-        lines: dict[str, list[Point]] = {}
-        for row in rows:
-            if row.n:
-                point = _measured(row.faulty, row)
-                lines.setdefault(row.topology, []).append(
-                    point if row.topology == "team" else point._replace(spread=None)
-                )
+        series = [Series("programs to choose from, as training estimates them", estimated, "option", "steps")]
+        for row in self.marked:
+            name = f"{label(row.topology)}, {self.advice.tested}"
+            style = row.topology if row.topology in (TEAM, "best-agent") else "own"
+            title = f"{name}: {row.accuracy:.1%}, {unit(row)} {unit.suffix}"
+            series.append(Series(name, [_measured(unit.of(row), row)._replace(title=title)], style))
         return chart(
-            [Series(name, sorted(line)) for name, line in lines.items()], "faulty agents", "accuracy"
+            series, unit.heading, tick=unit.text, least_step=1e-9 if unit == DOLLARS else 1, log=True
         )
 
-    @staticmethod
-    def reach(estimates: Collection[Estimate]) -> tuple[float, float]:
-        """A scale that holds zero and every interval."""
-        return min(-0.01, *(e.low for e in estimates), 0), max(0.01, *(e.high for e in estimates), 0)
+    def curve(self) -> Chart | None:
+        points = [Point(step.calls, step.accuracy) for step in self.run.findings.curve]
+        series = [
+            Series("the trainer's estimate of its best program", points, "shade-0", "line", len(points) < 2)
+        ]
+        if points and (team := self.advice.team):
+            series.append(
+                Series(f"{self.advice.tested} result", [_measured(self.advice.spent.calls, team)], TEAM)
+            )
+        return chart(series, "Model calls in training")
 
-    @cached_property
-    def heard_edges(self) -> list[str]:
-        shown = self.evaluation.transcripts if self.evaluation else ()
-        return sorted({edge for one in shown for said in one.turns for edge in _edges_into(said)})
+    @staticmethod
+    def history(state: Mapping[str, Any]) -> Chart | None:
+        columns = zip(state.get("senders", ()), zip(*state.get("history", ()), strict=True), strict=False)
+        series = [
+            Series(name, [Point(*step) for step in enumerate(weights)], f"shade-{index % 6}", "line", False)
+            for index, (name, weights) in enumerate(columns)
+        ]
+        return chart(series, "Recent updates", "Weight")
 
 
 def _measured(x: float, row: Row) -> Point:
-    return Point(x, row.accuracy, (row.low, row.high), LABELS.get(row.topology, row.topology))
+    return Point(x, row.accuracy, (row.low, row.high))
 
 
-def _brief(edges: list[str]) -> str:
-    return ", ".join(edges) if len(edges) <= 12 else f"{len(edges)} edges"
+def _reach(estimates: Collection[Estimate]) -> tuple[float, float]:
+    """A scale that holds zero and every interval."""
+    return min(-0.01, *(e.low for e in estimates), 0), max(0.01, *(e.high for e in estimates), 0)
 
 
-def _edges_into(said: Said) -> list[str]:
-    return [str(Edge(sender, said.node)) for sender in said.heard]
-
-
-def _outcome(conversation: Conversation) -> str:
-    if conversation.score is None:
-        return "failed"
-    if conversation.answer is None:
-        return "unanswered"
-    return {1.0: "right", 0.0: "wrong"}.get(conversation.score, "partial")
+def _needs_matrix(outline: Outline) -> bool:
+    return len(outline.topology) > FEW_EDGES and not crowded(outline.topology.edges)
 
 
 @cache
@@ -165,16 +161,20 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals |= {"transcripts": transcripts, "unit_of": unit_of, "DOLLARS": DOLLARS}
+    environment.tests["needs_matrix"] = _needs_matrix
     environment.filters |= {
         "percent": "{:.1%}".format,
-        "points": lambda share: f"{round(100 * share, 1) or 0:+.1f}".replace("-", "−"),
+        "points": lambda share: f"{round(100 * share, 1) or 0:+.1f}".replace("-", "−").replace("+0.0", "0.0"),
         "number": "{:,.0f}".format,
-        "label": lambda name: LABELS.get(name, name),
-        "arrows": lambda edge: edge.replace("->", "→").replace("~>", "⇢"),
+        "opening": lambda phrase: str(phrase)[:1].upper() + str(phrase)[1:],
+        "arrows": lambda edge: str(edge).replace("->", "→").replace("~>", "⇢"),
+        "drawn": lambda outline, **how: Markup(outline.svg(threat=True, **how)),
+        "stem": lambda reference: Path(reference).stem,
+        "label": label,
+        "listing": listing,
+        "reach": _reach,
         "dollars": dollars,
         "plural": plural,
-        "stem": lambda reference: Path(reference).stem,
-        "edges_into": _edges_into,
-        "outcome": _outcome,
     }
     return environment.get_template("report.html")
