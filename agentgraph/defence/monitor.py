@@ -1,7 +1,8 @@
 """The monitor: notices who has changed since training, with no gold answers, and does without them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,12 +166,21 @@ class Monitor(Defence):
 
     def _alarm(self, kind: AlarmKind, step: int, member: int, check: str) -> Alarm:
         name, chance = self.names[member], float(self._chances[CHECKS.index(check), member])
-        return Alarm(kind, step, name, f"It {CONDUCT[check]} {self._rates(member, check)}.", chance)
+        evidence = f"It {CONDUCT[check]} {self._rates(member, check)}."
+        if (kind, check) == ("ban", "agreement"):
+            evidence += "".join(self._echoes(member))
+        return Alarm(kind, step, name, evidence, chance)
+
+    def _echoes(self, member: int) -> Iterator[str]:
+        """Colluders often lead the vote, so it is their unison that shows."""
+        for other, name in enumerate(self.names):
+            before = _matches(self.evidence.normal, member, other)
+            since = _matches(self.detector.recent, member, other)[-SHOWN:]
+            if before and since and fmean(since) > (fmean(before) + 2) / 3:
+                yield f" It answered as {name} did {_compared(before, since)}."
 
     def _rates(self, member: int | None, check: str) -> str:
-        before, since = self.detector.rates(member, check, SHOWN)
-        usual = f", against {before.sum():.0f} of {len(before)} before" if len(before) else ""
-        return f"on {since.sum():.0f} of its last {len(since)} checks{usual}"
+        return _compared(*self.detector.rates(member, check, SHOWN))
 
     def state(self) -> dict[str, Any]:
         return {
@@ -194,6 +204,16 @@ class Monitor(Defence):
             self._learn()
         banned = {self.names.index(name): check for name, check in state["banned"].items()}
         self._watch([Observation(*row) for row in state["recent"]], banned, state["stale"])
+
+
+def _matches(observations: Iterable[Observation], first: int, second: int) -> list[bool]:
+    pairs = ((one.answers[first], one.answers[second]) for one in observations)
+    return [mine == theirs for mine, theirs in pairs if min(mine, theirs) >= 0]
+
+
+def _compared(before: Collection[float], since: Collection[float]) -> str:
+    usual = f", against {sum(before):.0f} of {len(before)} before" if len(before) else ""
+    return f"on {sum(since):.0f} of its last {len(since)} checks{usual}"
 
 
 def panel(briefing: Briefing) -> list[str]:

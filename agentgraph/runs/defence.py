@@ -118,13 +118,6 @@ class DefenceFile(Database):
             db.executemany("INSERT INTO alarms (team, alarm) VALUES (?, ?)", rows)
         self._saved = monotonic()
 
-    def alarms(self, last: int = 100) -> list[Alarm]:
-        """The latest ones, oldest first."""
-        rows = self.rows(
-            "SELECT alarm FROM alarms WHERE team = ? ORDER BY rowid DESC LIMIT ?", self._key, last
-        )
-        return [Alarm(**json.loads(alarm)) for (alarm,) in reversed(rows)]
-
     def __exit__(self, *_: object) -> None:
         try:
             self.save()

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -92,7 +93,9 @@ def test_training_records_what_is_normal_so_a_fault_at_the_start_shows(tmp_path)
     crew.faults = dict.fromkeys("ab", range(999))
     defended = agentgraph.load(trained, {"defence": "monitor"})
     assert "monitor" not in str(estimate_prediction(defended, [])[0].notes)
-    assert {alarm.member for alarm in alarms(agentgraph.predict(defended, tasks(100)))} == {"a", "b"}
+    bans = alarms(agentgraph.predict(defended, tasks(100)))
+    assert {alarm.member for alarm in bans} == {"a", "b"}
+    assert re.findall(r"answered as (.) did", bans[0].evidence) == [({"a", "b"} - {bans[0].member}).pop()]
     (tmp_path / "run" / "normal.json").unlink()
     older = replace(defended, run=agentgraph.Run(tmp_path / "run"))
     assert "first 20" in estimate_prediction(older, [])[0].notes[-1]
