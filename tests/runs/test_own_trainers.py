@@ -10,7 +10,7 @@ import pytest
 
 import agentgraph
 from agentgraph import InputError, Program, Reward, Run, Topology
-from agentgraph.runs.contracts import check_selector, check_trainer
+from agentgraph.testing import check_selector, check_trainer
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "extending.md").read_text("utf-8")
 LOOP = re.search(r"# mine\.py\n.*?(?=```)", MANUAL, re.DOTALL)[0]
