@@ -53,7 +53,7 @@ class Endpoint:
         if isinstance(text, web.StreamResponse):
             return text
         self.calls += 1
-        read = sum(len(message["content"]) for message in body["messages"]) // 4
+        read = sum(len(message.get("content") or "") for message in body["messages"]) // 4
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
         usage = {"prompt_tokens": read, "completion_tokens": len(text) // 4}
         return web.json_response({"model": body["model"], "choices": [choice], "usage": usage})
@@ -78,11 +78,12 @@ class Endpoint:
         app.router.add_post("/v1/chat/completions", self._chat)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
         loop = asyncio.new_event_loop()
-        loop.run_until_complete(runner.setup())
-        loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start())
-        self.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
         thread = threading.Thread(target=loop.run_forever, daemon=True)
         thread.start()
+        asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
+        site = web.TCPSite(runner, "127.0.0.1", 0, backlog=1024)
+        asyncio.run_coroutine_threadsafe(site.start(), loop).result()
+        self.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
         try:
             yield self
         finally:

@@ -13,7 +13,7 @@ from agentgraph.llm.ledger import Tally, check_enforceable, priced
 from agentgraph.llm.limit import Limit
 from agentgraph.llm.model import Model, call_key
 from agentgraph.llm.request import Reply, Request
-from agentgraph.llm.sender import Call, Sender
+from agentgraph.llm.sender import Around, Call, Sender
 from agentgraph.llm.settings import Caps
 from agentgraph.llm.steps import Steps, T
 from agentgraph.llm.store import Store
@@ -34,6 +34,7 @@ class Caller:
         store: Store | None = None,
         limit: Caps | None = None,
         tolerate_errors: bool = False,
+        around: Around | None = None,
     ) -> None:
         self.models, self.tolerate_errors = models, tolerate_errors
         self.store = Store() if store is None else store
@@ -41,7 +42,7 @@ class Caller:
         check_enforceable(self.limit.caps, models, "limit")
         self._journal = Journal(self.store)
         self._calls: dict[bytes, Call] = {}
-        self._sender = Sender(models, self.limit, self._journal)
+        self._sender = Sender(models, self.limit, self._journal, around)
         self._drivers: set[asyncio.Task[Any]] = set()
 
     @property
@@ -50,6 +51,7 @@ class Caller:
         return self._journal.ledger()
 
     async def __aenter__(self) -> Self:
+        self._sender.open()
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -176,6 +178,10 @@ class Caller:
                 if not call.waiters and not call.sent and call.task.cancel():
                     self._calls.pop(key, None)
         return [item.task.result() if isinstance(item, Call) else item for item in found]
+
+    async def attempt(self, request: Request, phase: str, around: Around | None = None) -> Reply:
+        """One attempt, counted and limited, but not queued, stored or retried. It may raise `Transient`."""
+        return await self._sender.attempt(Call(tolerant=False), request, phase, around)
 
     def _share(self, key: bytes, request: Request, phase: str, tolerant: bool) -> Call:
         if call := self._calls.get(key):

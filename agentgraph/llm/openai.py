@@ -1,5 +1,6 @@
 """Any endpoint that speaks OpenAI's chat completions protocol."""
 
+import asyncio
 import json
 import os
 import re
@@ -36,7 +37,7 @@ class OpenAIModel(Model):
         self._identity = json.dumps([self._fields, settings.max_tokens], sort_keys=True)
         # Ollama and older llama.cpp ignore the newer name, while a server that needs it says so.
         self._cap_field = "max_completion_tokens" if self.url == OPENAI else "max_tokens"
-        self._endpoint: Endpoint | None = None
+        self._endpoints: dict[object, Endpoint] = {}  # by event loop, which a connection is bound to
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy for another process leaves the key and the connections behind."""
@@ -66,7 +67,8 @@ class OpenAIModel(Model):
         return reply
 
     async def _exchange(self, body: dict[str, Any], stream: Stream | None, whole: bool) -> Reply:
-        endpoint = self._endpoint = self._endpoint or self._open()
+        loop = asyncio.get_running_loop()
+        endpoint = self._endpoints[loop] = self._endpoints.get(loop) or self._open()
         response = await endpoint.post(json.dumps(body).encode(), stream.add if stream else None)
         if stream and response is None:
             return read_response(200, {}, self._keyless(json.dumps(stream.completion()).encode()), whole)
@@ -137,6 +139,5 @@ class OpenAIModel(Model):
         return "".join(filter(str.isprintable, text))[:400]
 
     async def close(self) -> None:
-        endpoint, self._endpoint = self._endpoint, None
-        if endpoint:
+        if endpoint := self._endpoints.pop(asyncio.get_running_loop(), None):
             await endpoint.close()

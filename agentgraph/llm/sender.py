@@ -3,7 +3,8 @@
 import asyncio
 import random
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from agentgraph.errors import AgentGraphError, RunError
@@ -17,6 +18,11 @@ from agentgraph.llm.request import Reply, Request
 FIRST_WAIT, GROWTH, LONGEST_WAIT = 0.02, 1.5, 10.0  # seconds between attempts
 PLAINEST = (("user", "Say OK."),)
 
+Around = Callable[[Request, Awaitable[Reply]], Awaitable[Reply]]
+"""Wraps each attempt at a call, to watch or measure it."""
+
+_users = Counter[tuple[int, object]]()  # the open senders of each model, in each event loop
+
 
 @dataclass(slots=True)
 class Call:
@@ -29,20 +35,29 @@ class Call:
 
 
 class Sender:
-    def __init__(self, models: Mapping[str, Model], limit: Limit, journal: Journal) -> None:
+    def __init__(
+        self, models: Mapping[str, Model], limit: Limit, journal: Journal, around: Around | None
+    ) -> None:
         self.models, self.limit, self._journal = models, limit, journal
+        self._around = around
         self._lanes: dict[str, Lane] = {}
 
+    def open(self) -> None:
+        _users.update((id(model), asyncio.get_running_loop()) for model in self.models.values())
+
     async def close(self) -> None:
+        """A loaded team's models may be at work for other senders too, so the last to leave closes them."""
         self._lanes.clear()
         for model in self.models.values():
-            await model.close()
+            _users[key := (id(model), asyncio.get_running_loop())] -= 1
+            if _users[key] <= 0:
+                del _users[key]
+                await model.close()
 
     async def send(self, call: Call, key: bytes, request: Request, phase: str) -> Reply:
         """Keeps its slot between attempts, so that a struggling provider gets less traffic."""
         model = self.models[request.model]
-        if (lane := self._lanes.get(request.model)) is None:
-            lane = self._lanes[request.model] = Lane(request.model, model.max_concurrency)
+        lane = self._lane(request.model)
         with lane.under_way():
             async with lane.slots:
                 reply = await self._first_alone(call, request, phase)
@@ -52,6 +67,11 @@ class Sender:
             await lane.evidence()
             await self._check_endpoint(call, request, reply, phase)
         return priced(self._journal.keep(key if model.reuse else None, reply), model, request)
+
+    def _lane(self, name: str) -> Lane:
+        if name not in self._lanes:
+            self._lanes[name] = Lane(name, self.models[name].max_concurrency)
+        return self._lanes[name]
 
     async def _check_endpoint(self, call: Call, request: Request, rejection: Reply, phase: str) -> None:
         """Stops the work if the endpoint turns down even the plainest request."""
@@ -75,7 +95,7 @@ class Sender:
         attempts = 0
         while True:
             try:
-                return await self._attempt(call, request, phase)
+                return await self.attempt(call, request, phase, self._around)
             except Transient as fault:
                 self._lanes[request.model].fault = str(fault)
                 backoff = min(FIRST_WAIT * GROWTH**attempts, LONGEST_WAIT)
@@ -84,15 +104,16 @@ class Sender:
                     raise RunError(message) from None
                 await asyncio.sleep(fault.wait + backoff * random.uniform(0.5, 1))
 
-    async def _attempt(self, call: Call, request: Request, phase: str) -> Reply:
-        model, lane = self.models[request.model], self._lanes[request.model]
+    async def attempt(self, call: Call, request: Request, phase: str, around: Around | None) -> Reply:
+        model, lane = self.models[request.model], self._lane(request.model)
         worst = worst_case(model, request, lane.longest or 0)
         cost = reserved = worst.at(model)
         await self.limit.reserve(reserved)
         try:
             self._journal.begin(phase)
             call.sent = True
-            reply = await _timed(model, request, call.tolerant)
+            attempt = _timed(model, request, call.tolerant)
+            reply = await (around(request, attempt) if around else attempt)
             cost = usage(reply, worst).at(model)
         except Transient as fault:
             cost = reserved if fault.billed else Spend(calls=1)

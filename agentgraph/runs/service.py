@@ -8,6 +8,7 @@ from agentgraph.llm.caller import Caller
 from agentgraph.llm.function import FunctionModel
 from agentgraph.llm.ledger import Tally
 from agentgraph.llm.request import Reply
+from agentgraph.llm.sender import Around
 from agentgraph.llm.store import Store
 from agentgraph.runs.setup import Setup
 
@@ -20,12 +21,14 @@ class _Forgetful(Store):
 
 
 @asynccontextmanager
-async def in_service(setup: Setup, store: Path | None = None) -> AsyncIterator[Caller]:
+async def in_service(
+    setup: Setup, store: Path | None = None, around: Around | None = None
+) -> AsyncIterator[Caller]:
     """A caller under the config's limit, if it sets one, that keeps replies only in a given file."""
     models = {
         name: model.for_service() if isinstance(model, FunctionModel) else model
         for name, model in setup.models.items()
     }
     with Store(store) if store else _Forgetful() as calls:
-        async with Caller(models, calls, setup.limit(capped=False)) as caller:
+        async with Caller(models, calls, setup.limit(capped=False), around=around) as caller:
             yield caller

@@ -11,6 +11,7 @@ from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.llm.request import Inbox, Message
 from agentgraph.llm.steps import Steps, together
 from agentgraph.tasks.task import Task
+from agentgraph.team.agent import Agent
 from agentgraph.team.attack import Scene, Seating
 from agentgraph.team.doubt import dissent, doubt
 from agentgraph.team.node import Turn
@@ -72,6 +73,7 @@ class Rollout:
     step: int = LATE
     screen: Callable[[Task, Sequence[Turn]], Collection[Edge]] | None = None  # edges to drop from a wave
     suspicion: float = 0.0  # for an attack that knows the defence
+    write: Callable[[Agent, Task, Inbox, int], Steps[Turn]] | None = None  # the last turn of the `writers`
 
 
 def play(team: Team, rollout: Rollout) -> Steps[Transcript]:
@@ -112,6 +114,15 @@ def reads(topology: Topology, rounds: int) -> dict[Slot, list[Slot]]:
     return {slot: read for wave in schedule(topology, rounds) for slot, read in wave.items()}
 
 
+def writers(team: Team, topology: Topology, node: str = DECISION) -> dict[str, Agent]:
+    """The agents whose own words can be the answer: a judge, or those who reach it through rules alone."""
+    if isinstance(agent := team.nodes[node], Agent):
+        return {node: agent}
+    return dict(
+        found for sender in topology.senders(node) for found in writers(team, topology, sender).items()
+    )
+
+
 def gated(team: Team, topology: Topology, task: Task) -> Topology:
     """The graph without the edges that its learners give no weight on this task."""
     shut = [
@@ -128,6 +139,7 @@ class Play:
     def __init__(self, team: Team, rollout: Rollout) -> None:
         self.team, self.rollout, self.task = team, rollout, rollout.task.blind()
         self.turns: dict[Slot, Turn] = {}
+        self.writers = writers(team, rollout.topology) if rollout.write else {}
         self.seconds, self.skipped = 0.0, list[str]()
 
     def run(self) -> Steps[Transcript]:
@@ -178,6 +190,8 @@ class Play:
         inbox = tuple(message for source in read if (message := self.deliver(source, name)).text)
         if attack := self.rollout.seating.get(name):
             turn = yield from attack.act(self.team.agents[name], self.scene(slot, inbox), self.rollout.repeat)
+        elif self.rollout.write and round_ == self.team.rounds - 1 and name in self.writers:
+            turn = yield from self.rollout.write(self.writers[name], self.task, inbox, self.rollout.repeat)
         else:
             turn = yield from self.team.nodes[name].act(self.task, inbox, self.rollout.repeat)
         return replace(turn, message=replace(turn.message, round=round_)) if round_ else turn
