@@ -9,7 +9,7 @@ from agentgraph.training.learners import fitted
 from agentgraph.training.problem import Problem, Trained
 from agentgraph.training.settings import PerTask
 
-FEWEST = 30  # tasks, for a measurement to replace the estimate
+FEWEST, ENOUGH = 30, 100  # tasks for a measurement to replace the estimate. In between, as many as it had
 
 
 async def costed(problem: Problem, trained: Trained) -> Trained:
@@ -22,7 +22,7 @@ async def costed(problem: Problem, trained: Trained) -> Trained:
         if point.program != team.program:
             team = await fitted(problem.evaluator, point.program, problem.tasks)
         rows = await unscored(problem, [team])
-        if len(rows) < FEWEST:
+        if len(rows) < min(max(len(problem.tasks), FEWEST), ENOUGH):
             break
         findings.chosen = real = point.model_copy(update=costs([outcome for (outcome,) in rows]))
         findings.frontier = [*(other for other in findings.frontier if other.program != real.program), real]
