@@ -31,7 +31,7 @@ def explain(planner: Planner, program: Program) -> Findings:
 
 
 def _untried(planner: Planner) -> list[str]:
-    notes, motifs = [], planner.behaviour.motifs.values() if planner.behaviour else ()
+    notes, motifs = [], planner.behaviour.motifs if planner.behaviour else ()
     if planner.settled:
         calls = planner.problem.budget.spent.calls
         notes.append(f"Training stopped at {calls:,} calls, as what is left untried could add very little.")

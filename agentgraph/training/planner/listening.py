@@ -33,6 +33,11 @@ class Manner(NamedTuple):
     def pick(self, who: Tensor) -> "Manner":
         return Manner(*(trait.index_select(1, who) for trait in self))
 
+    @property
+    def freshness(self) -> Tensor:
+        """For each respondent, about how much of an answer to an inbox is a new draw of its own."""
+        return (self.redraw * (1 - self.conformity)).mean(0)
+
     def checks(self, size: Tensor | int) -> Tensor:
         return self.checking * (3 * (self.span - size)).sigmoid()
 

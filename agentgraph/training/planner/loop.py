@@ -114,34 +114,30 @@ class Planner:
             self.settled = True
             return False
         await self._run(self._due(batch), end)
-
-        with one_thread():
-            room = end - self._spent()
-            proposed = [
-                propose(posterior, programs, stakes, room) for propose in (solo_offers, rollout_offers)
-            ]
-            probes = self.prober.offers(min(room, PROBE_BATCH * seen.typical)) if self.prober else []
-            # A probe of an agent that answers afresh and heeds nobody measures it as well as a solo call.
-            manner = self.behaviour and self.behaviour.listening.manner
-            fresh = float((manner.redraw * (1 - manner.conformity)).mean()) if manner else 0
-            rates = np.array([_rate(offers) for offers in (*proposed, probes)]) * [
-                (1 - fresh) ** 2,
-                RACING,
-                PROBING,
-            ]
-            shares = room * rates**POWER / ((rates**POWER).sum() or 1)
-        await self._run(
-            [t for offers, share in zip(proposed, shares, strict=False) for t in _head(offers, share)], end
-        )
-        probes = probes[: len(_head(probes, end - self._spent()))] if shares[-1] else []
-        while self.prober and probes:
-            known = len(seen)
-            await self._run([offer.trial for offer in probes], end)
-            with one_thread():
-                self.prober.behaviour.update_motifs()
-                room = min(end - self._spent(), max(PROBE_BATCH * seen.typical, batch / 5))
-                probes = self.prober.offers(room) if room > seen.typical and len(seen) > known else []
+        await self._share(stakes, end, batch)
         return self._progress() > before
+
+    async def _share(self, stakes: Stakes, end: float, batch: float) -> None:
+        """Solo calls, rollouts and probes each get a part of the batch, by the regret that they remove."""
+        seen, room = self.seen, end - self._spent()
+        with one_thread():
+            solos = solo_offers(self.posterior, self.programs, stakes, room)
+            rollouts = rollout_offers(self.posterior, self.programs, stakes, room)
+            probes = self.prober.offers(min(room, PROBE_BATCH * seen.typical)) if self.prober else []
+        # A probe of an agent that answers afresh measures it as well as a solo call does.
+        stale = 1 - float(self.behaviour.listening.manner.freshness.mean()) if self.behaviour else 1
+        rates = np.array([stale**2 * _rate(solos), RACING * _rate(rollouts), PROBING * _rate(probes)]) ** POWER
+        shares = room * rates / (rates.sum() or 1)
+        await self._run([*_head(solos, shares[0]), *_head(rollouts, shares[1])], end)
+        trials = _head(probes, end - self._spent()) if shares[2] else []
+        while self.prober and trials:
+            known = len(seen)
+            await self._run(trials, end)
+            with one_thread():
+                self.prober.behaviour.update_motifs(sorted({trial.listener or "" for trial in trials}))
+                room = min(end - self._spent(), max(PROBE_BATCH * seen.typical, batch / 5))
+                more = self.prober.offers(room) if room > seen.typical and len(seen) > known else []
+            trials = [offer.trial for offer in more]
 
     async def _open(self) -> None:
         """Everyone answers a few tasks alone, and every option on a menu is tried."""
@@ -168,6 +164,8 @@ class Planner:
             due = FIRST_TASKS + SCREEN * np.sqrt(
                 self._spent() / len(self.team.agents) / prices.clip(min=seen.typical)
             )
+            seen.open(int(due.max()))  # for probes, even where they make solo calls needless
+            due *= 1 - self.behaviour.listening.manner.freshness.numpy()
             if self.problem.settings.conditioned:
                 able = (self.behaviour.accuracy >= self.behaviour.accuracy.max() / 4).numpy()
                 due = np.maximum(due, able * ROUTING_SHARE * (self._spent() + batch) / prices[able].sum())

@@ -5,9 +5,11 @@ A motif is a few links upstream of a listener. Under the hypothesis that motif h
     P(right) = (1 − w) · p₀ + w · q        w = [h ⊆ ancestry] · a^(further messages) · b^(further links)
 
 p₀ is what the listening model expects, and q is the listener's ability with a share of its errors removed.
-Every call tests all the motifs in its ancestry at once, and the posterior over them is exact.
+Every call tests all the motifs in its ancestry at once, and the posterior over them is exact. An offset to
+the log-odds of p₀ is summed out, so that neither can an able listener pass for a lifted one, nor the reverse.
+Once a motif is established it becomes the root of a further posterior, over the motifs that extend it.
 
-Shapes: H motifs, D dilutions (a, b), L lifts, R responses.
+Shapes: H motifs, D dilutions (a, b), L lifts, K offsets, R responses.
 """
 
 import random
@@ -16,6 +18,7 @@ from math import factorial, perm, prod
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import DECISION, Edge
@@ -27,6 +30,8 @@ Motif = frozenset[Link]
 
 MOST = (1000, 1000, 600, 150, 60, 30)  # motifs of 1, 2, … links that are listed before any call
 GROWN = 3  # the likeliest motifs, whose neighbours are listed after each batch
+OFFSETS = np.linspace(-1.2, 0.8, 6)
+OFFSET_PRIOR = np.exp(-((OFFSETS / PRIORS.offset) ** 2) / 2)
 LIFTS, LIFT_PRIOR = np.array(PRIORS.lifts).T
 PER_MESSAGE, PER_LINK, DILUTION_PRIOR = np.array(PRIORS.dilutions).T
 
@@ -40,9 +45,11 @@ class Evidence(NamedTuple):
 
 
 class MotifPosterior:
-    def __init__(self, team: Team, space: GraphSpace, listener: str, chance: float, draw: random.Random):
-        """`chance` is the prior probability that the listener has any motif."""
-        self.listener, self._chance, self._draw = listener, chance, draw
+    def __init__(
+        self, team: Team, space: GraphSpace, listener: str, chance: float, draw: random.Random, root: Motif
+    ) -> None:
+        """`chance` is the prior probability that the listener has any motif that extends the `root`."""
+        self.listener, self.root, self._chance, self._draw = listener, root, chance, draw
         self._quiet = {name for name, agent in team.agents.items() if not agent.answers}
         self._agents, self._rounds = len(team.agents), space.rounds
         self._required = {edge[:2] for edge in space.required if not edge.temporal}
@@ -57,7 +64,7 @@ class MotifPosterior:
         self._table = np.zeros((0, 0), dtype=np.float32)  # [H, links]
         self._sizes = np.zeros((0, 2))  # [H]: messages to the listener, and links
         self.prior = np.zeros(0)
-        level: list[Motif] = [frozenset()]
+        level = [root]
         for most in (round(most * min(1, 12 / self._agents)) for most in MOST):
             parents = draw.sample(level, min(len(level), most // 4))
             level = list(dict.fromkeys(larger for motif in parents for larger in self._larger(motif)))
@@ -66,20 +73,26 @@ class MotifPosterior:
 
     def update(self, seen: Evidence, right: np.ndarray, weights: np.ndarray) -> None:
         """Exact odds, after listing the neighbours of the likeliest motifs and any surprising success."""
-        mass = self.posterior.sum((1, 2))
-        likeliest = [self.motifs[h] for h in np.argsort(-mass, kind="stable")[:GROWN] if mass[h] > 0.02]
+        likeliest = [motif for mass, motif in self.likeliest(GROWN) if mass > 0.02]
         surprises = [links for links, gap in zip(seen.links, right - seen.expected, strict=True) if gap > 0.9]
         self._add([*surprises[-GROWN:], *(m for motif in likeliest for m in self._around(motif))])
 
-        sign, base = (2 * right - 1)[:, None, None], (1 - right)[:, None, None]
-        null = np.log(base + sign * seen.expected[:, None, None])
-        evidence = np.zeros((len(self.motifs), len(DILUTION_PRIOR), len(LIFTS)))
+        sign, base, weights = (x[:, None, None, None] for x in (2 * right - 1, 1 - right, weights))
+        expected = expit(logit(seen.expected)[:, None, None, None] + OFFSETS)
+        room, null = seen.lifted[:, None, :, None] - expected, weights * np.log(base + sign * expected)
+        evidence = np.zeros((len(self.motifs), len(DILUTION_PRIOR), len(LIFTS), len(OFFSETS)), np.float32)
         for rows, holds, strength in self._classes(seen.links):
-            ratio = weights[:, None, None] * (np.log(base + sign * _chance(seen, strength)) - null)
-            evidence[rows] = (holds.T @ ratio.reshape(len(ratio), -1)).reshape(-1, *ratio.shape[1:])
+            ratio = weights * np.log(base + sign * (expected + strength[..., None, None] * room)) - null
+            evidence[rows] = np.tensordot(holds, ratio.astype(np.float32), (0, 0))
+        none = null.sum((0, 1, 2)) + np.log(OFFSET_PRIOR)
+        evidence += none - none.max()
         top, prior = max(evidence.max(initial=0), 0), self._joint_prior()
-        odds = prior * np.exp(evidence - top)
-        self.posterior = odds / (odds.sum() + (1 - prior.sum()) * np.exp(-top))
+        odds = prior * np.exp(evidence - top).sum(-1)
+        self.posterior = odds / (odds.sum() + (1 - prior.sum()) * np.exp(none - none.max() - top).sum())
+
+    def likeliest(self, count: int) -> list[tuple[float, Motif]]:
+        mass = self.posterior.sum((1, 2))
+        return [(mass[h], self.motifs[h]) for h in np.argsort(-mass, kind="stable")[:count]]
 
     def explained(self, seen: Evidence) -> tuple[np.ndarray, np.ndarray]:
         """For each response, the posterior mean of w, and that of q where a motif decides it."""
@@ -131,7 +144,7 @@ class MotifPosterior:
         return np.asarray(scale * self.prior[:, None, None] * DILUTION_PRIOR[:, None] * LIFT_PRIOR)
 
     def _add(self, motifs: Iterable[Motif]) -> None:
-        new = [motif for motif in dict.fromkeys(motifs) if motif and motif not in self._known]
+        new = [motif for motif in dict.fromkeys(motifs) if motif > self.root and motif not in self._known]
         for link in sorted({link for motif in new for link in motif}):
             self._columns.setdefault(link, len(self._columns))
         rows = np.zeros((len(new), len(self._columns)), dtype=np.float32)
@@ -139,7 +152,7 @@ class MotifPosterior:
             row[[self._columns[link] for link in motif]] = 1
         wider = np.pad(self._table, ((0, 0), (0, rows.shape[1] - self._table.shape[1])))
         self._table, self._sizes = np.vstack([wider, rows]), np.vstack([self._sizes, self._measure(new)])
-        self.prior = np.concatenate([self.prior, [self._chance * self._plausibility(motif) for motif in new]])
+        self.prior = np.concatenate([self.prior, [self._chance * self._plausibility(motif - self.root) for motif in new]])
         self.motifs += new
         self._known.update(new)
 
@@ -185,12 +198,6 @@ def _upstream(links: Motif, node: str) -> list[str]:
 def _diluted(further: np.ndarray) -> np.ndarray:
     further = further.clip(min=0)
     return np.asarray(PER_MESSAGE ** further[..., :1] * PER_LINK ** further[..., 1:])
-
-
-def _chance(seen: Evidence, strength: np.ndarray) -> np.ndarray:
-    """[R, D, L]"""
-    expected = seen.expected[:, None, None]
-    return np.asarray(expected + strength[..., None] * (seen.lifted[:, None] - expected))
 
 
 def divergence(p: np.ndarray, q: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ class Priors:
     surprise: float = 0.02  # the share of answers that follow no rule
 
     motifs: float = 0.9  # expected in a team, and at most a half for any listener
+    further_motif: float = 0.3  # the chance that an established one can be extended
+    offset: float = 0.5  # how far the listening model may be off about a listener, in log-odds
     motif_sizes: tuple[float, ...] = (0.4, 0.14, 0.05, 0.008)  # the mass of each shape of 1, 2, … links
     quiet_odds: float = 3  # a member that gives no answer is there to inform, so it is the likelier source
     # The share of a listener's errors that a motif removes, and the chance of each.

@@ -17,13 +17,13 @@ from agentgraph.graph.programs import ProgramSpace
 from agentgraph.training.planner.acquisition import Offer, price
 from agentgraph.training.planner.ancestry import leading_to
 from agentgraph.training.planner.behaviour import Behaviour
-from agentgraph.training.planner.motifs import Motif, divergence
+from agentgraph.training.planner.motifs import Motif, MotifPosterior, divergence
 from agentgraph.training.planner.observations import NONE, RIGHT, UNSEEN, WRONG, Response, Trial, repeats
 
 PROOF = 3  # nats that it takes to establish a hypothesis
 LISTENERS, PROBES, HYPOTHESES = 6, 32, 300  # considered at once: for the batch, and for each listener
 WIDEST, DENSEST = 10, 6  # senders in an inbox, and members in a dense graph
-CHECK = 2
+CHECK = 2  # how much of that room, times its checking, a checker that hears everyone would gain
 UPSTREAM = 0.5  # a new upstream call counts for this much, since it tests its own reader too
 
 
@@ -34,28 +34,29 @@ class Shortlist(NamedTuple):
     information: np.ndarray  # [probes, hypotheses]
     worth: np.ndarray  # [hypotheses]: chance times gain
     prices: np.ndarray  # [probes]
+    freshness: float  # what is left of a probe's information once another has asked its task
 
 
 class Prober:
     def __init__(self, space: ProgramSpace, behaviour: Behaviour, draw: random.Random) -> None:
         self.space, self.behaviour, self.seen, self.draw = space, behaviour, behaviour.observations, draw
         self._graph = cache(lambda listener, links: leading_to(space.graphs, listener, links))
+        self._usual = self.seen.roster.usual
         self.leading = 0.0  # the leader's accuracy
         self.contested: dict[str, float] = {}  # the regret that hangs on how each listener reads
 
     def hope(self) -> float:
         """The accuracy that may still be gained from the motifs and the checking not yet ruled out."""
-        return sum(self._hope(name) for name in self.behaviour.motifs)
+        return sum(map(self._hope, self.behaviour.motifs))
 
     def offers(self, room: float) -> list[Offer]:
-        hopes = {name: self._hope(name) for name in self.behaviour.motifs}
-        drawn = sorted(hopes, key=lambda name: self.draw.expovariate(1) / (hopes[name] + 1e-9))[:LISTENERS]
+        hopes = {layer: self._hope(layer) + 1e-9 for layer in self.behaviour.motifs}
+        drawn = sorted(hopes, key=lambda layer: self.draw.expovariate(1) / hopes[layer])[:LISTENERS]
         responses = self.seen.responses(self.behaviour.program)
-        stored = defaultdict(list)
+        self._stored, self._repeats = defaultdict(list), repeats(responses)
         for response in responses:
-            stored[response.task].append(response)
-        self._stored, self._repeats = stored, repeats(responses)
-        lists = [shortlist for name in drawn if (shortlist := self._shortlist(name))]
+            self._stored[response.task].append(response)
+        lists = [shortlist for layer in drawn if (shortlist := self._shortlist(layer))]
         values, offers = [own.information @ own.worth / PROOF for own in lists], list[Offer]()
         while room > 0 and lists:
             rates = [value / own.prices for value, own in zip(values, lists, strict=True)]
@@ -68,113 +69,94 @@ class Prober:
             offers.append(Offer(value * cost / max(own.prices[best], cost), cost, trial))
             own.worth[:] *= np.exp(-own.information[best])  # about what a miss would leave
             own.information[best] = 0
-            own.information[[other.task == trial.task for other in own.trials]] *= self._redraw(
-                trial.listener
-            )
+            own.information[[other.task == trial.task for other in own.trials]] *= own.freshness
             values[which] = own.information @ own.worth / PROOF
             room -= cost
         return offers
 
-    def _hope(self, name: str) -> float:
-        return float(self._motif_worth(name).sum() + self._checking_worth(name).sum())
+    def _hope(self, layer: MotifPosterior) -> float:
+        return float(self._motif_worth(layer).sum() + self._checking_worth(layer).sum())
 
-    def _who(self, name: str) -> int:
-        return int(self.seen.roster.seated[name].mode().values)
+    def _motif_worth(self, layer: MotifPosterior) -> np.ndarray:
+        """[H, D, L]. A liar gains nothing from what it reads."""
+        gain = (self.behaviour.lifts(layer).peaks.numpy() - self.leading).clip(min=0)
+        honesty = float(self.behaviour.ability.traits.honesty[:, self._usual[layer.listener]].mean())
+        return np.asarray(layer.posterior * (gain + self.contested.get(layer.listener, 0)) * max(honesty, 0.1))
 
-    def _redraw(self, name: str | None) -> float:
-        return float(self.behaviour.listening.manner.redraw[:, self._who(name or "")].mean())
-
-    def _motif_worth(self, name: str) -> np.ndarray:
-        """[H, D, L]"""
-        gain = (self.behaviour.peaks[self._who(name)].numpy() - self.leading).clip(
-            min=0
-        ) + self.contested.get(name, 0)
-        honesty = float(
-            self.behaviour.ability.traits.honesty[:, self._who(name)].mean()
-        )  # a liar gains nothing
-        return np.asarray(self.behaviour.motifs[name].posterior * gain * max(honesty, 0.1))
-
-    def _checking_worth(self, name: str) -> np.ndarray:
+    def _checking_worth(self, layer: MotifPosterior) -> np.ndarray:
         """[chains]. A checker gains on the tasks that someone gets right and the leader does not."""
-        checking = self.behaviour.listening.manner.checking[:, self._who(name)].numpy()
+        checking = self.behaviour.listening.manner.checking[:, self._usual[layer.listener]].numpy()
         room = max(self.behaviour.coverage - self.leading, 0) * self.seen.comparable
-        return np.asarray(CHECK * checking * (room + self.contested.get(name, 0)) / len(checking))
+        gain = CHECK * (room + self.contested.get(layer.listener, 0)) * (not layer.root)
+        return np.asarray(gain * checking / len(checking))
 
-    def _shortlist(self, name: str) -> Shortlist | None:
-        behaviour, seen, motifs, who = self.behaviour, self.seen, self.behaviour.motifs[name], self._who(name)
-        worth = self._motif_worth(name)
+    def _shortlist(self, layer: MotifPosterior) -> Shortlist | None:
+        behaviour, worth = self.behaviour, self._motif_worth(layer)
         odds = worth.sum((1, 2)) + 1e-15
         rows = np.argsort(-odds, kind="stable")[:HYPOTHESES]
-        likely = self.draw.choices(motifs.motifs, odds.tolist(), k=4 * PROBES)
-        redraw, own = self._redraw(name), behaviour.solo[:, who].tolist()
+        freshness = float(behaviour.listening.manner.freshness[self._usual[layer.listener]])
+        likely = self.draw.choices(layer.motifs, odds.tolist(), k=4 * PROBES)
+        if not (probes := self._probes(layer, likely, freshness)):
+            return None
+        responses, prices = zip(*probes.values(), strict=True)
+        evidence, checks = behaviour.expect(responses, layer), behaviour.checks(responses)
+        chances = (evidence.expected + checks - checks.mean(0)).clip(0.01, 0.99)
+        about_motifs = layer.information(evidence, rows).reshape(len(responses), -1)
+        information = np.hstack([about_motifs, divergence(chances, evidence.expected).T])
+        earlier, power = np.array([self._repeats[response[:2]] for response in responses]), 0.3 + 0.7 * freshness
+        information *= ((earlier + 1) ** power - earlier**power)[:, None]
+        worths = np.concatenate([worth[rows].ravel(), self._checking_worth(layer)]).astype(np.float32)
+        return Shortlist(list(probes), information, worths, np.array(prices), freshness)
+
+    def _probes(
+        self, layer: MotifPosterior, likely: list[Motif], freshness: float
+    ) -> dict[Trial, tuple[Response, float]]:
+        """Some probes, each with the response that it asks for and its price."""
+        behaviour, seen, name, who = self.behaviour, self.seen, layer.listener, self._usual[layer.listener]
+        placed = [seen.roster.at(name, seating) == who for seating in seen.evaluator.placements]
         # An agent that holds its answer can show a gain only where it was wrong, and only once.
         appeal = [
-            (redraw + (answer not in (RIGHT, UNSEEN)) + 0.1) / (1 + self._repeats[who, task]) ** 2
-            if seen.roster.at(name, seen.evaluator.rollout(behaviour.program.topology, record.task).seating)
-            == who
+            (freshness + (answer not in (RIGHT, UNSEEN)) + 0.1) / (1 + self._repeats[who, task]) ** 2
+            if placed[seen.evaluator.placement(seen.records[task].task)]
             else 1e-9
-            for task, (answer, record) in enumerate(zip(own, seen.records, strict=False))
+            for task, answer in enumerate(behaviour.solo[:, who].tolist())
         ]
-        probes: dict[Trial, tuple[Response, float]] = {}
+        probes = {}
         for task in self.draw.choices(range(len(appeal)), appeal, k=PROBES):
-            program = behaviour.program.along(self._graph(name, self._links(name, task, likely)))
-            *earlier, last = (
-                a for (node, _), a in seen.ancestries(program).items() if node in seen.objective.agents
-            )
+            program = behaviour.program.along(self._graph(name, layer.root | self._links(name, task, likely)))
+            turns = seen.ancestries(program).items()
+            *earlier, last = (ancestry for (node, _), ancestry in turns if node in seen.objective.agents)
             if reusable := sorted(t for a in earlier if a.links for t in seen.made[a.key] if t < len(appeal)):
                 options = [task, *self.draw.choices(reusable, k=3)]
                 task = max(options, key=lambda t: appeal[t] ** 0.5 / (len(seen.unpaid(program, t)) or 1e9))
             unpaid = seen.unpaid(program, task)
             if last.links and last.key in unpaid:
                 said = tuple(self._guess(sender, task) for sender, _ in last.senders)
-                dear = price(seen, [unpaid.pop(last.key)]) + UPSTREAM * sum(
-                    map(seen.objective.share, unpaid.values())
-                )
-                probes[Trial(program, task, name)] = (
-                    Response(who, task, last.links, said),
-                    max(dear, seen.typical),
-                )
-        if not probes:
-            return None
-        responses, prices = zip(*probes.values(), strict=True)
-        evidence, checks = behaviour.expect(responses), behaviour.checks(responses)
-        chances = (evidence.expected + checks - checks.mean(0)).clip(0.01, 0.99)
-        about_motifs = motifs.information(evidence, rows).reshape(len(responses), -1)
-        information = np.hstack([about_motifs, divergence(chances, evidence.expected).T])
-        earlier_calls = np.array([self._repeats[who, response.task] for response in responses])
-        information *= ((earlier_calls + 1) ** (power := 0.3 + 0.7 * redraw) - earlier_calls**power)[:, None]
-        worths = np.concatenate([worth[rows].ravel(), self._checking_worth(name)]).astype(np.float32)
-        return Shortlist(list(probes), information, worths, np.array(prices))
+                own = price(seen, [unpaid.pop(last.key)])
+                whole = own + UPSTREAM * sum(map(seen.objective.share, unpaid.values()))
+                probes[Trial(program, task, name)] = Response(who, task, last.links, said), max(whole, seen.typical)
+        return probes
 
     def _links(self, name: str, task: int, likely: list[Motif]) -> Motif:
-        """A few likely motifs at once, some stored messages, everyone alone, or a dense graph."""
+        """A few likely motifs at once, some stored messages, some members alone, or a dense graph."""
         draw, agents, roll = self.draw, self.seen.team.agents, self.draw.random()
         if roll < 0.45:
             return frozenset().union(*draw.sample(likely, draw.choice((1, 1, 2, 2, 3))))
         if roll < 0.75 and (stored := self._stored[task]):
-            senders = {
-                self.seen.roster.respondents[r.who].node: r.links
-                for r in draw.choices(stored, k=draw.randint(1, 4))
-            }
-            links = frozenset((sender, name) for sender in senders).union(*senders.values())
+            picked = draw.choices(stored, k=draw.randint(1, 4))
+            senders = {self.seen.roster.respondents[r.who].node: r.links for r in picked}
+            links = {(sender, name) for sender in senders}.union(*senders.values())
         elif roll < 0.88:
-            links = frozenset(
-                (sender, name)
-                for sender in draw.sample(list(agents), min(draw.randint(2, WIDEST), len(agents)))
-            )
+            count = min(draw.randint(2, WIDEST), len(agents))
+            links = {(sender, name) for sender in draw.sample(list(agents), count)}
         else:
-            links = frozenset(edge[:2] for edge in self.space.dense(name, draw, draw.randint(3, DENSEST)))
+            links = {edge[:2] for edge in self.space.dense(name, draw, draw.randint(3, DENSEST))}
         return frozenset((a, b) for a, b in links if a in agents and (b in agents or b == name) and a != name)
 
     def _guess(self, sender: str, task: int) -> int:
         """What it said alone stands in for what it will say."""
-        if sender not in self.seen.roster.seated:
+        if sender not in self._usual:
             return NONE
-        answer = int(self.behaviour.solo[task, who := self._who(sender)])
-        return (
-            answer
-            if answer != UNSEEN
-            else RIGHT
-            if self.behaviour.accuracy[who] > self.draw.random()
-            else WRONG
-        )
+        if (answer := int(self.behaviour.solo[task, who := self._usual[sender]])) != UNSEEN:
+            return answer
+        return RIGHT if self.behaviour.accuracy[who] > self.draw.random() else WRONG

@@ -42,6 +42,7 @@ class Roster:
         self.respondents = list(dict.fromkeys(everyone))
         self._index = {respondent: number for number, respondent in enumerate(self.respondents)}
         self.seated = {node: torch.tensor([self.at(node, s) for s in placements]) for node in self.graded}
+        self.usual = {node: int(seated.mode().values) for node, seated in self.seated.items()}
         self.judges = torch.tensor([respondent.node == DECISION for respondent in self.respondents])
 
     def __len__(self) -> int:

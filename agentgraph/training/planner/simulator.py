@@ -14,6 +14,7 @@ from agentgraph.training.planner.ancestry import Ancestry
 from agentgraph.training.planner.behaviour import Behaviour
 from agentgraph.training.planner.listening import Manner
 from agentgraph.training.planner.mcmc import CHAINS
+from agentgraph.training.planner.motifs import MotifPosterior
 from agentgraph.training.planner.observations import NONE, RIGHT, UNSEEN
 from agentgraph.training.planner.priors import PRIORS
 
@@ -39,6 +40,15 @@ class Simulated(NamedTuple):
     luck: Tensor  # [5, chains, Q]
 
 
+class Drawn(NamedTuple):
+    """Each chain's draw from a posterior over motifs."""
+
+    layer: MotifPosterior
+    rows: np.ndarray  # [chains]: a motif, or −1 for none
+    dilutions: np.ndarray  # [chains]
+    lifted: Tensor  # [chains, Q]: the answers that it leads to
+
+
 class Simulator:
     def __init__(self, behaviour: Behaviour, cases: Cases) -> None:
         self.behaviour, self.cases, self.observations = behaviour, cases, behaviour.observations
@@ -56,7 +66,7 @@ class Simulator:
             )
             self.agents[name] = Simulated(who, manner.pick(who), knows, own, second, dice[7:])
         self._ties = 1e-3 * torch.rand(1 + int(ability.options.max()), *tasks.shape, generator=generator)
-        self._motifs = {name: self._draw_motifs(name) for name in behaviour.motifs}
+        self._motifs = {name: list(map(self._draw_motifs, own)) for name, own in behaviour.layers.items()}
         self._said: dict[int, Tensor] = {}  # graphs share turns as they share calls
 
     @classmethod
@@ -136,29 +146,19 @@ class Simulator:
             answer = torch.where(gone, taken, answer).masked_fill(
                 seen & (luck[4] < manner.checks(len(said))), RIGHT
             )
-        if name not in self._motifs:
-            return answer
-        rows, dilutions, lifted = self._motifs[name]
-        posterior = self.behaviour.motifs[name]
-        if not any(posterior.motifs[row] <= ancestry.links for row in set(rows.tolist()) - {-1}):
-            return answer
-        strength = posterior.strength([ancestry.links], rows.clip(min=0))[0]
-        share = torch.from_numpy(strength[np.arange(CHAINS), dilutions] * (rows >= 0))[:, None]
-        return torch.where(luck[3] < share, lifted, answer)
+        for layer, rows, dilutions, lifted in self._motifs.get(name, ()):
+            if any(layer.motifs[row] <= ancestry.links for row in set(rows.tolist()) - {-1}):
+                strength = layer.strength([ancestry.links], rows.clip(min=0))[0]
+                share = torch.from_numpy(strength[np.arange(CHAINS), dilutions] * (rows >= 0))[:, None]
+                answer = torch.where(luck[3] < share, lifted, answer)
+        return answer
 
-    def _draw_motifs(self, name: str) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        """For each chain a motif, or −1, and its dilution. Then the answers that it leads to."""
-        behaviour, agent = self.behaviour, self.agents[name]
-        posterior = behaviour.motifs[name].posterior
-        ranks = torch.randperm(CHAINS, generator=behaviour.generator) + torch.rand(
-            (), generator=behaviour.generator
-        )
+    def _draw_motifs(self, layer: MotifPosterior) -> Drawn:
+        behaviour, agent, posterior = self.behaviour, self.agents[layer.listener], layer.posterior
+        ranks = torch.randperm(CHAINS, generator=behaviour.generator)
+        ranks = ranks + torch.rand((), generator=behaviour.generator)
         drawn = np.searchsorted(posterior.cumsum(), ranks.numpy() / CHAINS)
         rows, dilutions, lifts = np.unravel_index(drawn.clip(max=posterior.size - 1), posterior.shape)
-        shifts = behaviour.shifts[agent.who].T[lifts] * (agent.who == agent.who.mode().values)
-        knows = (agent.knows.logit(1e-4) + shifts).sigmoid()
-        return (
-            np.where(drawn < posterior.size, rows, -1),
-            dilutions,
-            agent.miss.masked_fill(agent.luck[1] < knows, RIGHT),
-        )
+        shifts = behaviour.lifts(layer).shifts[lifts, None] * (agent.who == behaviour.roster.usual[layer.listener])
+        lifted = agent.miss.masked_fill(agent.luck[1] < (agent.knows.logit(1e-4) + shifts).sigmoid(), RIGHT)
+        return Drawn(layer, np.where(drawn < posterior.size, rows, -1), dilutions, lifted)

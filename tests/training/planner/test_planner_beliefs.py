@@ -23,7 +23,7 @@ def team_of(names, rounds=1):
 
 
 def motifs_of(names):
-    return MotifPosterior(team := team_of(names), team.space(), "a", 0.2, random.Random(0))
+    return MotifPosterior(team := team_of(names), team.space(), "a", 0.2, random.Random(0), frozenset())
 
 
 def evidence(links, alone=0.4, lifted=0.9):
