@@ -67,11 +67,12 @@ class GraphDistribution(nn.Module):
         return graph
 
     @classmethod
-    def matching(cls, space: GraphSpace, draws: Sequence[Topology], ordered: Topology) -> Self:
-        """A distribution in the speaking order of one graph, with each edge as frequent as in these draws."""
-        graph, counts = cls.around(space, ordered), Counter(edge for draw in draws for edge in draw.edges)
+    def matching(cls, space: GraphSpace, draws: Sequence[Topology], mode: Topology) -> Self:
+        """Each edge is as frequent as in the draws, or at about even odds where they contradict the mode."""
+        graph, counts = cls.around(space, mode), Counter(edge for draw in draws for edge in draw.edges)
         chances = torch.tensor([(counts[edge] + 0.5) / (len(draws) + 1) for edge in space.free])
-        graph.logits.data = chances.logit()
+        signs = graph.logits.data.sign()
+        graph.logits.data = signs * (signs * chances.logit()).clamp(min=0.01)
         return graph
 
     @classmethod

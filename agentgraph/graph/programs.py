@@ -24,10 +24,11 @@ class ProgramSpace:
         feeds = [Edge(sender, stops[0]) for sender in senders if sender != stops[0]]
         return self.graphs.trim(self.graphs.conform([*(Edge(*pair) for pair in pairwise(stops)), *feeds]))
 
-    def dense(self, last: str, draw: random.Random, most: int) -> list[Edge]:
-        """Every edge along a random order of up to `most` members that ends in `last`."""
-        others = [node for node in self.graphs.nodes if node != last]
-        order = [*draw.sample(others, min(most - 1, len(others))), last]
+    def dense(self, order: Sequence[str], draw: random.Random, most: int) -> list[Edge]:
+        """Every edge along that order, with up to `most` other members put in at random before its last."""
+        others, order = [node for node in self.graphs.nodes if node not in order], list(order)
+        for node in draw.sample(others, min(most, len(others))):
+            order.insert(draw.randrange(len(order)), node)
         return [Edge(*pair) for pair in combinations(order, 2)]
 
     def moves(self, topology: Topology) -> list[list[Edge]]:

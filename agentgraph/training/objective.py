@@ -17,7 +17,7 @@ from agentgraph.training.problem import Problem, share_of
 
 EDGE_COST = 0.002  # accuracy that an edge between members must earn, however few tokens it takes
 NEAR_WORST = 0.02  # a placement this close to the worst may be the worst, so it counts too
-TIMINGS = 400  # simulated tasks behind a percentile of seconds
+TIMINGS = 1000  # simulated tasks behind a percentile of seconds
 
 Choices = tuple[Choice, ...]
 
@@ -97,7 +97,10 @@ class Objective:
         return self.problem.settings.cost_weight * relative + EDGE_COST * edges
 
     def seconds(self, program: Program, depths: np.ndarray | None = None) -> float:
-        """The 95th percentile per task. Under escalation, `depths` samples how many members are called."""
+        """A cautious 95th percentile per task: a step that few tasks seem to reach may be reached by more.
+
+        Under escalation, `depths` samples how many members are called.
+        """
         draw = np.random.default_rng(0)
 
         def timings(slot: Slot) -> np.ndarray:
@@ -115,7 +118,7 @@ class Objective:
         else:
             waves, taken = [list(wave) for wave in schedule(program.topology, self.team.rounds)], np.ones(1)
         slowest = np.array([np.max([timings(slot) for slot in wave], axis=0) for wave in waves])
-        return float(np.quantile((slowest * taken).sum(0), 0.95))
+        return float(np.quantile((slowest * taken).sum(0), 0.99))
 
     def _mean(self, member: str, choices: Choices) -> np.ndarray:
         """The mean of the turns with these choices, leaning on an additive fit where they are few."""

@@ -27,7 +27,7 @@ class Ability(NamedTuple):
         """The priors: each line turns standard normals into a trait."""
         level, spread, discrimination, tilt, lying, distraction, silence = x.unbind(-1)
         return cls(
-            (0.55 * spread - 0.45).exp() * level,
+            PRIORS.spread * (PRIORS.spread_doubt * spread).exp() * level,
             (2 + 0.9 * discrimination).clamp(min=0),
             0.4 * tilt,
             1 - 0.995 * ((lying - 1) / 0.4).clamp(0, 1),  # most never lie, and half of the rest always do

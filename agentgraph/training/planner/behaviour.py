@@ -1,5 +1,6 @@
 """The behaviour model: ability, listening and motifs, each fitted given the others."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -43,6 +44,7 @@ class Behaviour:
         self.accuracy = torch.empty(0)  # [respondents], alone
         self.coverage = 0.0  # the share of tasks that any of the five best gets right
         self._curves = torch.empty(0)  # [respondents, SHIFTS]: the accuracy under each shift
+        self.anchors: defaultdict[MotifPosterior, dict[int, float]] = defaultdict(dict)  # p₀ by task
         self._draw, chance = rng("motifs", team.seed), min(0.5, PRIORS.motifs / len(self.roster.listeners))
         # For each listener, a posterior over motifs, and one more for each motif that is established.
         self.layers = {name: self._layer(name, chance, frozenset()) for name in self.roster.listeners}
@@ -74,7 +76,9 @@ class Behaviour:
             for depth, layer in enumerate(layers):
                 if not (responses := [response for response in own if layer.root <= response.links]):
                     break
-                weights = self._discounts(responses, OVERLAP).numpy()
+                if layer.root and not (responses := self._anchor(layer, responses)):
+                    break
+                weights = self._discounts(responses, OVERLAP * (not layer.root)).numpy()
                 for above in layers[depth + 1 :]:
                     weights = weights * (1 - above.explained(self.expect(responses, above))[0])
                 right = np.array([response.answer == RIGHT for response in responses], float)
@@ -98,15 +102,23 @@ class Behaviour:
 
     def expect(self, responses: Sequence[Response], layer: MotifPosterior) -> Evidence:
         """The chances of a right answer with and without one of the layer's motifs."""
-        inboxes, links = self._inboxes(responses), [response.links for response in responses]
-        expected = _doubted(inboxes.chance(self.listening.manner.pick(inboxes.who))).mean(0).numpy()
-        odds = inboxes.knows.mean(0).logit(1e-4)[:, None]
-        for own in (*self._below(layer), layer):
-            evidence = Evidence(links, expected, _doubted((odds + self.lifts(own).shifts).sigmoid()).numpy())
-            if own is not layer:
-                share, lifted = own.explained(evidence)
-                expected = expected + share * (lifted - expected)
-        return evidence
+        links = [response.links for response in responses]
+        if not layer.root:
+            inboxes = self._inboxes(responses)
+            alone = _doubted(inboxes.chance(self.listening.manner.pick(inboxes.who))).mean(0)
+            odds = inboxes.knows.mean(0).logit(1e-4)[:, None] + self.lifts(layer).shifts
+            return Evidence(links, alone.numpy(), _doubted(odds.sigmoid()).numpy())
+        below = self._below(layer)[-1]
+        share, lifted = below.explained(evidence := self.expect(responses, below))
+        expected = evidence.expected + share * (lifted - evidence.expected)
+        anchors = self.anchors[layer]
+        expected = np.array(
+            [
+                anchors.get(r.task, p) if layer.root <= r.links else p
+                for r, p in zip(responses, expected, strict=True)
+            ]
+        )
+        return Evidence(links, expected, expected[:, None] + (1 - expected[:, None]) * LIFTS)
 
     def checks(self, responses: Sequence[Response]) -> np.ndarray:
         """How much its checking adds to the chance of a right answer [chains, R]."""
@@ -114,6 +126,24 @@ class Behaviour:
         manner = self.listening.manner.pick(inboxes.who)
         unchecked = manner._replace(checking=0 * manner.checking)
         return (inboxes.chance(manner) - inboxes.chance(unchecked)).numpy()
+
+    def _anchor(self, layer: MotifPosterior, responses: Sequence[Response]) -> list[Response]:
+        """Learns how far a task's outcome under the fewest links foretells its others, and returns those.
+
+        A step that fails on a task often fails there again, so a motif that mends it stands out at once.
+        """
+        first = {response.task: response for response in sorted(responses[::-1], key=lambda r: -len(r.links))}
+        if later := [response for response in responses if response is not first[response.task]]:
+            began = np.array([first[response.task].answer == RIGHT for response in later])
+            unexplained = 1 - layer.explained(self.expect(later, layer))[0]
+            right = np.array([response.answer == RIGHT for response in later])
+            rates = [
+                (unexplained @ (right & (began == start)) + 0.2 + 1.6 * start)
+                / (unexplained @ (began == start) + 2)
+                for start in (0, 1)
+            ]
+            self.anchors[layer] = {task: rates[response.answer == RIGHT] for task, response in first.items()}
+        return later
 
     def _layer(self, name: str, chance: float, root: Motif) -> list[MotifPosterior]:
         """None where the space leaves no link to add."""
@@ -126,7 +156,9 @@ class Behaviour:
 
     def _inboxes(self, responses: Sequence[Response]) -> Inboxes:
         """For the chance that each is right. An answer alone is not predicted from itself."""
-        inboxes = Inboxes([response._replace(answer=RIGHT) for response in responses], self.solo, self.ability)
+        inboxes = Inboxes(
+            [response._replace(answer=RIGHT) for response in responses], self.solo, self.ability
+        )
         inboxes.own = inboxes.own.where(torch.tensor([bool(r.links) for r in responses]), UNSEEN)
         return inboxes
 

@@ -38,13 +38,12 @@ def choose(posterior: Posterior, programs: Sequence[Program], tried: int) -> Pro
 
 
 def _simpler(posterior: Posterior, program: Program, than: Program) -> bool:
-    """It has none of the other's conversation, or only some of it, or a switch more off."""
+    """It has a switch more off, or no conversation where the other has one."""
     if program.topology == than.topology:
         return set(program.choices) > set(than.choices) and all(
             c.option == OFF for c in {*program.choices} - {*than.choices}
         )
-    inside = program.topology.edges < than.topology.edges
-    return conversation(posterior, than) and (inside or not conversation(posterior, program))
+    return conversation(posterior, than) and not conversation(posterior, program)
 
 
 def goals(posterior: Posterior, programs: Sequence[Program]) -> list[np.ndarray]:

@@ -18,6 +18,7 @@ from agentgraph.training.objective import Objective
 from agentgraph.training.planner.acquisition import (
     Offer,
     Stakes,
+    price,
     rollout_offers,
     screening,
     solo_offers,
@@ -38,12 +39,13 @@ FIRST_ROLLOUTS, TRIED = 3, 10  # of each option on a menu, and of a program befo
 SMALLEST_BATCH, GROWTH = 32, 0.3  # typical calls, and of what has been spent
 PROBE_BATCH = 20  # typical calls between updates of the motifs
 ROUTING_SHARE = 0.8  # of each batch, for answers to many tasks, when the graph depends on the task
+LEADER_SHARE = 0.25  # of each batch, for a conversation to meet new tasks and show where it fails
 MEASURING_SHARE = 0.08  # of the budget, to measure what each part of a conversation is worth
 ROUGH, FINE, FINAL = 32, 128, 512  # imagined tasks per chain: to search, to rank, and to decide
 SETTLED = 0.001  # the accuracy left to gain, below which more calls would not matter
 SCREEN = 1.2  # every agent answers this many tasks alone, times the root of the calls spent on each
 # The regret that rollouts and probes really remove, against what their offers claim. Solo calls have 1.
-RACING, PROBING = 0.3, 0.1
+RACING, PROBING = 0.01, 0.04
 POWER = 0.8  # under 1, so that a proposer whose offers look poor still gets to show otherwise
 _THREADS = ThreadpoolController()
 
@@ -110,7 +112,7 @@ class Planner:
             self._aim(stakes)
             self.sampler.learn(*self._contenders(utility.mean(0)))
         hope = stakes.regret + (self.prober.hope() if self.prober else 0)
-        if hope < SETTLED and not self._due(batch) and not self.problem.settings.conditioned:
+        if hope < SETTLED and not self._due(0) and not self.problem.settings.conditioned:
             self.settled = True
             return False
         await self._run(self._due(batch), end)
@@ -126,7 +128,9 @@ class Planner:
             probes = self.prober.offers(min(room, PROBE_BATCH * seen.typical)) if self.prober else []
         # A probe of an agent that answers afresh measures it as well as a solo call does.
         stale = 1 - float(self.behaviour.listening.manner.freshness.mean()) if self.behaviour else 1
-        rates = np.array([stale**2 * _rate(solos), RACING * _rate(rollouts), PROBING * _rate(probes)]) ** POWER
+        rates = (
+            np.array([stale**2 * _rate(solos), RACING * _rate(rollouts), PROBING * _rate(probes)]) ** POWER
+        )
         shares = room * rates / (rates.sum() or 1)
         await self._run([*_head(solos, shares[0]), *_head(rollouts, shares[1])], end)
         trials = _head(probes, end - self._spent()) if shares[2] else []
@@ -175,6 +179,10 @@ class Planner:
             trials += [
                 Trial(self.leader, task) for task in tasks if task not in seen.scores.get(self.leader, ())
             ]
+        if conversation(self.posterior, self.leader):
+            count = LEADER_SHARE * batch / price(seen, [self.objective.cost(self.leader)])
+            tasks = range(len(seen.records), len(self.sampler.pool))[: round(count)]
+            trials += [Trial(self.leader, task) for task in tasks]
         return trials
 
     async def _run(self, trials: Sequence[Trial], end: float) -> None:

@@ -29,6 +29,7 @@ from agentgraph.training.planner.priors import PRIORS
 Motif = frozenset[Link]
 
 MOST = (1000, 1000, 600, 150, 60, 30)  # motifs of 1, 2, … links that are listed before any call
+SURPRISING = 0.8  # the chance against a success at which its whole ancestry is listed
 GROWN = 3  # the likeliest motifs, whose neighbours are listed after each batch
 OFFSETS = np.linspace(-1.2, 0.8, 6)
 OFFSET_PRIOR = np.exp(-((OFFSETS / PRIORS.offset) ** 2) / 2)
@@ -74,7 +75,9 @@ class MotifPosterior:
     def update(self, seen: Evidence, right: np.ndarray, weights: np.ndarray) -> None:
         """Exact odds, after listing the neighbours of the likeliest motifs and any surprising success."""
         likeliest = [motif for mass, motif in self.likeliest(GROWN) if mass > 0.02]
-        surprises = [links for links, gap in zip(seen.links, right - seen.expected, strict=True) if gap > 0.9]
+        surprises = [
+            links for links, gap in zip(seen.links, right - seen.expected, strict=True) if gap > SURPRISING
+        ]
         self._add([*surprises[-GROWN:], *(m for motif in likeliest for m in self._around(motif))])
 
         sign, base, weights = (x[:, None, None, None] for x in (2 * right - 1, 1 - right, weights))
@@ -152,7 +155,9 @@ class MotifPosterior:
             row[[self._columns[link] for link in motif]] = 1
         wider = np.pad(self._table, ((0, 0), (0, rows.shape[1] - self._table.shape[1])))
         self._table, self._sizes = np.vstack([wider, rows]), np.vstack([self._sizes, self._measure(new)])
-        self.prior = np.concatenate([self.prior, [self._chance * self._plausibility(motif - self.root) for motif in new]])
+        self.prior = np.concatenate(
+            [self.prior, [self._chance * self._plausibility(motif - self.root) for motif in new]]
+        )
         self.motifs += new
         self._known.update(new)
 
@@ -175,19 +180,19 @@ class MotifPosterior:
     def _larger(self, motif: Motif) -> Iterator[Motif]:
         """With one more link. Only the smallest motifs may come back to a member in a later round."""
         links = motif | self._required
-        for reader in _upstream(links, self.listener):
+        for reader in upstream(links, self.listener):
             for sender in self._senders.get(reader, ()):
-                link, circular = (sender, reader), reader in _upstream(links, sender)
+                link, circular = (sender, reader), reader in upstream(links, sender)
                 replies = link in self._late and len(motif) < 1 + (sender != reader)
                 if link not in links and (replies or not circular):
                     yield motif | {link}
 
     def _attached(self, motif: Motif) -> Motif:
-        reached = _upstream(motif | self._required, self.listener)
+        reached = upstream(motif | self._required, self.listener)
         return frozenset(link for link in motif if link[1] in reached)
 
 
-def _upstream(links: Motif, node: str) -> list[str]:
+def upstream(links: Motif, node: str) -> list[str]:
     """The node, and all whose messages can reach it."""
     reached = [node]
     for reader in reached:

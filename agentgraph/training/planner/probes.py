@@ -17,13 +17,13 @@ from agentgraph.graph.programs import ProgramSpace
 from agentgraph.training.planner.acquisition import Offer, price
 from agentgraph.training.planner.ancestry import leading_to
 from agentgraph.training.planner.behaviour import Behaviour
-from agentgraph.training.planner.motifs import Motif, MotifPosterior, divergence
+from agentgraph.training.planner.motifs import Motif, MotifPosterior, divergence, upstream
 from agentgraph.training.planner.observations import NONE, RIGHT, UNSEEN, WRONG, Response, Trial, repeats
 
 PROOF = 3  # nats that it takes to establish a hypothesis
 LISTENERS, PROBES, HYPOTHESES = 6, 32, 300  # considered at once: for the batch, and for each listener
 WIDEST, DENSEST = 10, 6  # senders in an inbox, and members in a dense graph
-CHECK = 2  # how much of that room, times its checking, a checker that hears everyone would gain
+CHECK = 4  # how much of that room, times its checking, a checker that hears everyone would gain
 UPSTREAM = 0.5  # a new upstream call counts for this much, since it tests its own reader too
 
 
@@ -81,7 +81,9 @@ class Prober:
         """[H, D, L]. A liar gains nothing from what it reads."""
         gain = (self.behaviour.lifts(layer).peaks.numpy() - self.leading).clip(min=0)
         honesty = float(self.behaviour.ability.traits.honesty[:, self._usual[layer.listener]].mean())
-        return np.asarray(layer.posterior * (gain + self.contested.get(layer.listener, 0)) * max(honesty, 0.1))
+        return np.asarray(
+            layer.posterior * (gain + self.contested.get(layer.listener, 0)) * max(honesty, 0.1)
+        )
 
     def _checking_worth(self, layer: MotifPosterior) -> np.ndarray:
         """[chains]. A checker gains on the tasks that someone gets right and the leader does not."""
@@ -103,8 +105,12 @@ class Prober:
         chances = (evidence.expected + checks - checks.mean(0)).clip(0.01, 0.99)
         about_motifs = layer.information(evidence, rows).reshape(len(responses), -1)
         information = np.hstack([about_motifs, divergence(chances, evidence.expected).T])
-        earlier, power = np.array([self._repeats[response[:2]] for response in responses]), 0.3 + 0.7 * freshness
-        information *= ((earlier + 1) ** power - earlier**power)[:, None]
+        earlier, power = (
+            np.array([self._repeats[response[:2]] for response in responses]),
+            0.3 + 0.7 * freshness,
+        )
+        if not layer.root:  # there, anchors tell what a task's earlier calls have shown
+            information *= ((earlier + 1) ** power - earlier**power)[:, None]
         worths = np.concatenate([worth[rows].ravel(), self._checking_worth(layer)]).astype(np.float32)
         return Shortlist(list(probes), information, worths, np.array(prices), freshness)
 
@@ -115,15 +121,20 @@ class Prober:
         behaviour, seen, name, who = self.behaviour, self.seen, layer.listener, self._usual[layer.listener]
         placed = [seen.roster.at(name, seating) == who for seating in seen.evaluator.placements]
         # An agent that holds its answer can show a gain only where it was wrong, and only once.
-        appeal = [
-            (freshness + (answer not in (RIGHT, UNSEEN)) + 0.1) / (1 + self._repeats[who, task]) ** 2
-            if placed[seen.evaluator.placement(seen.records[task].task)]
-            else 1e-9
-            for task, answer in enumerate(behaviour.solo[:, who].tolist())
+        room = [
+            freshness + (answer not in (RIGHT, UNSEEN)) + 0.1 for answer in behaviour.solo[:, who].tolist()
         ]
+        appeal = [own / (1 + self._repeats[who, task]) ** 2 for task, own in enumerate(room)]
+        if layer.root:
+            anchors = behaviour.anchors[layer]
+            appeal = [(1 - anchors.get(task, 0.7)) ** 2 for task in range(len(room))]
+        for task, record in enumerate(seen.records[: len(appeal)]):
+            appeal[task] *= placed[seen.evaluator.placement(record.task)] or 1e-9
         probes = {}
         for task in self.draw.choices(range(len(appeal)), appeal, k=PROBES):
-            program = behaviour.program.along(self._graph(name, layer.root | self._links(name, task, likely)))
+            program = behaviour.program.along(
+                self._graph(name, layer.root | self._links(layer, task, likely))
+            )
             turns = seen.ancestries(program).items()
             *earlier, last = (ancestry for (node, _), ancestry in turns if node in seen.objective.agents)
             if reusable := sorted(t for a in earlier if a.links for t in seen.made[a.key] if t < len(appeal)):
@@ -134,23 +145,28 @@ class Prober:
                 said = tuple(self._guess(sender, task) for sender, _ in last.senders)
                 own = price(seen, [unpaid.pop(last.key)])
                 whole = own + UPSTREAM * sum(map(seen.objective.share, unpaid.values()))
-                probes[Trial(program, task, name)] = Response(who, task, last.links, said), max(whole, seen.typical)
+                probes[Trial(program, task, name)] = (
+                    Response(who, task, last.links, said),
+                    max(whole, seen.typical),
+                )
         return probes
 
-    def _links(self, name: str, task: int, likely: list[Motif]) -> Motif:
+    def _links(self, layer: MotifPosterior, task: int, likely: list[Motif]) -> Motif:
         """A few likely motifs at once, some stored messages, some members alone, or a dense graph."""
         draw, agents, roll = self.draw, self.seen.team.agents, self.draw.random()
+        name = layer.listener
         if roll < 0.45:
             return frozenset().union(*draw.sample(likely, draw.choice((1, 1, 2, 2, 3))))
         if roll < 0.75 and (stored := self._stored[task]):
             picked = draw.choices(stored, k=draw.randint(1, 4))
             senders = {self.seen.roster.respondents[r.who].node: r.links for r in picked}
             links = {(sender, name) for sender in senders}.union(*senders.values())
-        elif roll < 0.88:
+        elif roll < 0.88 and not layer.root:
             count = min(draw.randint(2, WIDEST), len(agents))
             links = {(sender, name) for sender in draw.sample(list(agents), count)}
         else:
-            links = {edge[:2] for edge in self.space.dense(name, draw, draw.randint(3, DENSEST))}
+            order = upstream(layer.root, name)[::-1]
+            links = {edge[:2] for edge in self.space.dense(order, draw, draw.randint(2, DENSEST - 1))}
         return frozenset((a, b) for a, b in links if a in agents and (b in agents or b == name) and a != name)
 
     def _guess(self, sender: str, task: int) -> int:

@@ -115,7 +115,9 @@ def _sketches(space: ProgramSpace, behaviour: Behaviour) -> Iterator[Topology]:
             yield from (
                 space.graphs.conform([*through(peers[:4], name), *through(peers[:k])]) for k in (2, 4)
             )
-    likely = [(mass, own.listener, motif) for own in behaviour.motifs for mass, motif in own.likeliest(MOTIFS)]
+    likely = [
+        (mass, own.listener, motif) for own in behaviour.motifs for mass, motif in own.likeliest(MOTIFS)
+    ]
     for _, name, motif in sorted(likely, key=lambda entry: -entry[0])[:MOTIFS]:
         graph = leading_to(space.graphs, name, motif).without(*[DECISION] * (name != DECISION))
         yield space.graphs.trim(space.graphs.conform([*graph, *through([], name)]))

@@ -11,7 +11,7 @@ from agentgraph.graph.distribution import GraphDistribution
 from agentgraph.graph.program import Program
 from agentgraph.graph.topology import DECISION
 from agentgraph.stats import Difference
-from agentgraph.training.comparison import TOLERABLE, ablate, duel, hold_back
+from agentgraph.training.comparison import ablate, duel, hold_back
 from agentgraph.training.findings import Findings
 from agentgraph.training.frontier import excess, pick
 from agentgraph.training.learners import fitted
@@ -22,6 +22,7 @@ from agentgraph.training.problem import Problem, Trained
 from agentgraph.training.sampler import TaskSampler
 
 MOST_ROUTES = 8  # graphs that a task may be sent to, besides each agent alone
+NEGLIGIBLE = 0.01  # of accuracy
 TOO_LITTLE = "There were too few calls or tasks to learn from. Raise train.budget, or add tasks."
 
 
@@ -67,34 +68,41 @@ def _worst_seats(planner: Planner, programs: list[Program]) -> list[int]:
 
 
 async def _measured(planner: Planner, program: Program, prune: bool) -> tuple[Program, dict[str, Difference]]:
-    """Spends what is left on the worth of each part, and drops those that are shown to have none."""
+    """Spends what is left on the worth of each part, and drops those in which nothing shows any."""
     problem, seen, space = planner.problem, planner.seen, planner.problem.space
     # Tasks that it has run come first, as they cost least, and of those the ones least used to select it.
-    used, run = Counter(response.task for response in seen.responses(program)), seen.scores.get(program, ())
-    order = sorted(
-        range(len(seen.records)), key=lambda task: (bool(seen.unpaid(program, task)), used[task] * bool(run))
-    )
+    used = Counter(response.task for response in seen.responses(program) if program in seen.scores)
+    order = sorted(range(len(seen.records)), key=lambda task: (bool(seen.unpaid(program, task)), used[task]))
     tasks, weights = [seen.records[task].task for task in order], planner.sampler.weights().numpy()[order]
+    needed = {node for edge in space.required for node in edge[:2]}
     while True:
         parts = {} if program.escalation else planner.space.reduced(program)
-        optional = program.topology.nodes - {node for edge in space.required for node in edge[:2]}
         members = {
             name: replace(program, topology=space.trim(program.topology.without(name)))
-            for name in sorted(optional)
+            for name in sorted(program.topology.nodes - needed)
         }
-        team = await fitted(problem.evaluator, program, planner.sampler.pool[:0])
-        worth = await ablate(problem, team, parts | members, tasks, weights) if parts | members else {}
-        idle = [
-            name
-            for name, gap in worth.items()
-            if name in parts
-            and not name.endswith(f"> {DECISION}")
-            and gap.value <= 0
-            and gap.high < 2 * TOLERABLE
-        ]
+        # Learners are fitted on the tasks that are measured last, if at all.
+        fitting, measured = (
+            (tasks[len(tasks) // 2 :], len(tasks) // 2) if planner.team.learners else ([], None)
+        )
+        team = await fitted(problem.evaluator, program, fitting)
+        worth = (
+            await ablate(problem, team, parts | members, tasks[:measured], weights) if parts | members else {}
+        )
+        idle = [name for name in parts if name in worth and _idle(planner, program, parts[name], worth[name])]
         if not prune or not idle:
             return program, worth
         program = parts[idle[0]]
+
+
+def _idle(planner: Planner, program: Program, reduced: Program, worth: Difference) -> bool:
+    """Neither the measurement nor the simulator finds a use for the part. Solo answers have judged voters."""
+    if reduced.topology.senders(DECISION) != program.topology.senders(DECISION) or worth.value > 0:
+        return False
+    with one_thread():
+        scores = planner.posterior.scores(program) - planner.posterior.scores(reduced)
+        believed = np.subtract(*planner.posterior.accuracy([program, reduced]))
+    return bool(scores.mean() < NEGLIGIBLE and (believed < NEGLIGIBLE or worth.high < 8 * NEGLIGIBLE))
 
 
 def _distribution(planner: Planner, program: Program) -> nn.Module:

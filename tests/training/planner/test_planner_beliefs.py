@@ -43,7 +43,7 @@ def test_a_lone_motifs_odds_follow_bayes_rule():
 def test_a_planted_motif_is_recovered_from_random_graphs_and_none_from_noise(planted):
     motifs, draw = motifs_of("abcde"), random.Random(0)
     space, truth = ProgramSpace(team_of("abcde").space()), planted and frozenset(map(tuple, planted))
-    graphs = ([edge[:2] for edge in space.dense("a", draw, 5) if draw.random() < 0.6] for _ in range(500))
+    graphs = ([edge[:2] for edge in space.dense("a", draw, 4) if draw.random() < 0.6] for _ in range(500))
     programs = (Program(leading_to(space.graphs, "a", links)) for links in graphs)
     links = [ancestries(program, 1, frozenset())["a", 0].links for program in programs]
     right = np.array([draw.random() < (0.9 if truth and truth <= own else 0.4) for own in links], float)
