@@ -9,7 +9,7 @@ from agentgraph.config.outline import Outline, listing
 from agentgraph.graph.topology import DECISION
 from agentgraph.outputs.report.advice import Advice
 from agentgraph.outputs.report.costs import unit_of
-from agentgraph.outputs.report.options import Option, options
+from agentgraph.outputs.report.options import Option
 from agentgraph.runs.folder import Run
 
 MOST_LISTED = 8
@@ -26,9 +26,9 @@ def show_training(run: Run) -> None:
     suspects = [f"Suspect {suspect.agent}: {suspect.evidence}" for suspect in run.findings.suspects]
     for note in (*run.findings.notes, *suspects, *results.notes):
         show(note)
-    if len(frontier := options(run)) > 1:
+    if len(advice.options) > 1:
         show()
-        _show_frontier(frontier)
+        _show_frontier(advice.options)
     if results.evaluation:
         show()
         show_evaluation(results.evaluation)
@@ -39,6 +39,8 @@ def show_training(run: Run) -> None:
     show()
     for line in (advice.headline, *(f"  {one}" for one in (*advice.comparisons, *advice.warnings))):
         show(line)
+    if advice.command:
+        show(f"Serve it: {advice.command}")
     show(f"Report: {run.report_path}")
 
 

@@ -146,9 +146,11 @@ class Outline:
             later = ", then ".join(map(self.named, self.conditions))
             each = ", each" if len(self.conditions) > 1 else ""
             return ", then ".join(filter(None, [always, later])) + f"{each} only in doubt"
-        if talk := [edge for edge in self.topology if edge.receiver != DECISION]:
+        if any(edge.receiver != DECISION for edge in self.topology):
             path = self.topology.order
-            if len(path) <= MOST_NAMED and set(talk) == {Edge(*link) for link in pairwise(path)}:
+            if len(path) <= MOST_NAMED and self.topology.edges == {
+                Edge(*link) for link in pairwise([*path, DECISION])
+            }:
                 return "the chain " + " → ".join(map(self.named, path))
             return f"a conversation among {always}"
         rule = self.members[DECISION][ROLE]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agentgraph.evaluation.money import dollars, relative
 from agentgraph.evaluation.results import Row, TrialRow, Weakness
-from agentgraph.evaluation.settings import LABELS, TEAM
+from agentgraph.evaluation.settings import LABELS, TEAM, label
 from agentgraph.tasks.text import plural
 from agentgraph.team.team import Team
 
@@ -80,7 +80,7 @@ def cautions(team: Team, own: Sequence[Row], others: Sequence[Row], feedback: bo
         notes.append(f"The team's online nodes ({learners}) heard {heard}")
     if failed := sum(row.counts.failed for row in own):
         notes.append(f"The team failed to answer {plural(failed, 'time')}, as a call failed. Each scores 0.")
-    if failing := list(dict.fromkeys(row.topology for row in others if row.counts.failed)):
+    if failing := list(dict.fromkeys(label(row.topology) for row in others if row.counts.failed)):
         notes.append(f"These baselines failed on some tasks, which score 0: {', '.join(failing)}.")
     if cut := sum(row.counts.cut_off for row in own):
         notes.append(f"{cut:,} of the team's replies were cut off. A larger max_tokens may help.")

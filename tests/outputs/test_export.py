@@ -137,6 +137,22 @@ def test_pictures_show_choices_and_conditions(fickle):
     assert all("only if a and b disagree" in export(written, format) for format in ("mermaid", "svg"))
 
 
+def test_an_apps_seats_and_switches_show_as_chosen(fickle):
+    app = {
+        "name": "app",
+        "function": lambda task, inbox: "",
+        "seats": {"planner": ["m", "big"]},
+        "switches": ["check"],
+    }
+    team = agentgraph.load({"models": {"m": fickle.entry(), "big": fickle.entry("big")}, "team": [app]})
+    choices = Choice("app", "seats.planner", "big"), Choice("app", "switches.check", "off")
+    team = replace(team, team=team.team.running(Program(team.topology, choices)))
+    assert str(team.outline) == "app (planner: big, check: off)"
+    assert "app, function, planner: big, check: off" in team._repr_svg_()
+    about = nx.parse_graphml(export(team, "graphml")).nodes["app"]
+    assert about == {"role": "function", "seats.planner": "big", "switches.check": "off"}
+
+
 async def test_a_langgraph_node_is_joined_only_to_its_senders(fickle):
     async with open_graph(config(fickle, topology=UNEVEN)) as graph:
         edges = {f"{edge.source} -> {edge.target}" for edge in graph.get_graph().edges}

@@ -1,5 +1,6 @@
 """The report as a reader meets it, in headless Chromium."""
 
+import re
 import shutil
 
 import pytest
@@ -68,7 +69,7 @@ def test_the_keyboard_reaches_each_point_of_the_frontier_and_each_section(priced
     for option in options(priced):
         page.keyboard.press("Enter")
         program = page.locator(".program:visible")
-        expect(program.locator("code")).to_have_text(f"agentgraph serve run {option.flags}")
+        expect(program.locator("code")).to_have_text(re.compile(rf"serve \S*run {option.flags}$"))
         expect(program.locator(".node")).to_have_count(len(option.outline.called) + 1)
         page.keyboard.press("Tab")
     for link in page.locator("nav a").all():

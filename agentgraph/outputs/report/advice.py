@@ -1,6 +1,9 @@
 """What to deploy, how it compares with what the user has and with their best agent, and how sure that is."""
 
+import json
 import math
+import os
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +12,15 @@ from agentgraph.evaluation.money import relative
 from agentgraph.evaluation.results import Row
 from agentgraph.evaluation.settings import LABELS, TEAM
 from agentgraph.graph.program import Program
+from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Spend
 from agentgraph.outputs.report.costs import DOLLARS, Unit, unit_of
+from agentgraph.outputs.report.options import options
 from agentgraph.runs.folder import Run
 from agentgraph.stats import Difference
 
 DEAR = 2  # times the dollars, which a gain within noise does not justify
+MOST_TYPED = 12  # edges in a command
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Comparison:
         change, _ = relative(self.ratio)
         if self.unit == DOLLARS:
             return change.replace("less", "cheaper").replace("more", "dearer").replace("same", "same cost")
-        return f"{change.replace('less', 'fewer').replace('much', 'many')} {self.unit.field}"
+        return f"{change.replace('less', 'fewer').replace('as much', 'the')} {self.unit.field}"
 
     @property
     def wasteful(self) -> bool:
@@ -81,6 +87,8 @@ class Advice:
         self.rows = {row.topology: row for row in (evaluation.rows if evaluation else ()) if row.n}
         self.tested = "cross-validated" if evaluation and evaluation.folds else "held-out"
         self.spent = sum(run.results.spent.values(), Spend())
+        self.options = options(run)
+        self.folder = shlex.quote(os.path.relpath(run.path))  # its bare name could be a bundled experiment's
         self.before = Outline(run.config, Program(run.before))
         self.own = "incumbent" if run.config.topology is not None or "incumbent" in self.rows else "complete"
         self.team = self.rows.get(TEAM)
@@ -131,6 +139,31 @@ class Advice:
         if self.run.conditioned:
             return "Deploy the trained team, which picks a graph for each task."
         return f"Deploy {self.run.outline.brief}."
+
+    @property
+    def command(self) -> str | None:
+        """What serves the program that the headline names, if the run can."""
+        serve = f"agentgraph serve {self.folder}"
+        if self.beaten:
+            return f"{serve} {flags}" if (flags := self._picking(self.beaten.rival)) else None
+        return None if self.useless else serve
+
+    def _picking(self, rival: Row) -> str | None:
+        """A baseline's setting on the frontier, or else a `topology`, where that makes the same team."""
+        config, edges, alone = self.run.config, rival.edges or [], rival.topology == "best-agent"
+        program = Program(Topology.of(edges), self.run.program.choices if alone else ())
+        if found := next((option.flags for option in self.options if option.point.program == program), None):
+            return found
+        if (
+            program.choices
+            or self.run.learners
+            or (alone and (config.decision.kind != "vote" or config.edges.require))
+        ):
+            return None
+        if not alone and isinstance(shape := config.topology or "complete", str):
+            return f"--set topology={shape}"
+        written = shlex.quote(f"topology={json.dumps(edges, ensure_ascii=False)}")
+        return f"--set {written}" if 0 < len(edges) <= MOST_TYPED else None
 
     def name(self, row: Row) -> str:
         """A row's note. The best agent's is its name, to which this adds its model."""

@@ -83,7 +83,7 @@ def _candidates(frontier: list[FrontierPoint], point: FrontierPoint) -> Iterator
     caps = {key: cost for key, cost in ((USD, point.usd), (SECONDS, point.seconds)) if cost}
     gap = 100 * (max(other.accuracy.value for other in frontier) - point.accuracy.value)
     for count in range(1, 4):
-        for keys in combinations([*caps, WITHIN], count):
+        for keys in combinations([key for key in (USD, WITHIN, SECONDS) if key in (*caps, WITHIN)], count):
             for within in (0, gap) if WITHIN in keys else (0,):
                 for digits in (2, 3, 4, 8):
                     up = Context(digits, ROUND_CEILING).create_decimal_from_float

@@ -1,7 +1,5 @@
 """One self-contained HTML page about a run. Writing it runs none of the run's Python."""
 
-import json
-import shlex
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -19,14 +17,11 @@ from agentgraph.evaluation.results import Row, Trial
 from agentgraph.evaluation.settings import TEAM, label
 from agentgraph.files import write_text
 from agentgraph.graph.drawing import crowded
-from agentgraph.graph.program import Program
-from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Tally
 from agentgraph.outputs.report import transcripts
 from agentgraph.outputs.report.advice import Advice
 from agentgraph.outputs.report.charts import Chart, Point, Series, chart
 from agentgraph.outputs.report.costs import CALLS, DOLLARS, unit_of
-from agentgraph.outputs.report.options import options
 from agentgraph.runs.folder import TRIAL, Run
 from agentgraph.stats import Estimate
 from agentgraph.tasks.text import plural
@@ -62,11 +57,12 @@ class _Page:
     """What the template shows that a run does not hold as it stands."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.advice, self.options = run, Advice(run), options(run)
+        self.run, self.advice = run, Advice(run)
+        self.options = self.advice.options
         self.name = run.path.resolve().name
-        self.argument = shlex.quote(self.name)
         self.total = sum(run.ledger.values(), Tally())
-        self.marked = [*filter(None, [self.advice.team]), *(one.rival for one in self.advice.comparisons)]
+        rivals = [one.rival for one in self.advice.comparisons if one.standing != "same"]
+        self.marked = [*filter(None, [self.advice.team]), *rivals]
         self.unit = unit_of([*self.marked, *(option.point for option in self.options)])
         self.turns = Counter(name for name, _ in run.outline.topology.live(run.config.rounds))
 
@@ -81,23 +77,6 @@ class _Page:
     def gates(self) -> dict[str, dict[str, Any]]:
         states = self.run.learners.items()
         return {name: state for name, state in states if isinstance(w := state.get("weights"), dict) and w}
-
-    @property
-    def command(self) -> str | None:
-        """What serves the program that the headline names, if the run can."""
-        if not (beaten := self.advice.beaten):
-            return None if self.advice.useless else f"agentgraph serve {self.argument}"
-        config, edges = self.run.config, beaten.rival.edges or []
-        choices = self.run.program.choices if beaten.rival.topology == "best-agent" else ()
-        rival = Program(Topology.of(edges), choices)
-        flags = next((option.flags for option in self.options if option.point.program == rival), None)
-        plain = config.decision.kind == "vote" and not (choices or config.edges.require or self.run.learners)
-        shape = config.topology or "complete"
-        if not flags and plain and beaten.rival.topology != "best-agent" and isinstance(shape, str):
-            flags = f"--set topology={shape}"
-        elif not flags and plain and 0 < len(edges) <= FEW_EDGES:
-            flags = "--set " + shlex.quote(f"topology={json.dumps(edges, ensure_ascii=False)}")
-        return flags and f"agentgraph serve {self.argument} {flags}"
 
     def frontier(self) -> Chart | None:
         unit, estimated = self.unit, list[Point]()
