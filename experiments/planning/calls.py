@@ -14,10 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from agentgraph.training.planner.moves import climb
 from teams import TEAMS, Panel, World, add_panel_option
 
 from agentgraph.graph.distribution import GraphDistribution
+from agentgraph.graph.program import Program
+from agentgraph.graph.programs import ProgramSpace
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.budget import Budget
 from agentgraph.llm.caller import Caller
@@ -29,11 +30,13 @@ from agentgraph.team.team import Team
 from agentgraph.training import reinforce
 from agentgraph.training.findings import Findings
 from agentgraph.training.planner import train as planner
+from agentgraph.training.planner.search import climb
 from agentgraph.training.problem import Problem, Trained
 from agentgraph.training.settings import TrainSettings
 
 POOL, HELD_OUT = 1000, 4000
 SEARCH, SCORE = slice(HELD_OUT // 2), slice(HELD_OUT // 2, None)
+CLIMBS = 4  # each tries only some of the moves
 MARKS = [round(75 * 2 ** (step / 2)) for step in range(21)]
 
 
@@ -80,7 +83,12 @@ def best_known(world: World, hint: list[str]) -> Topology:
     starts = [space.voting(ranked[:count]) for count in range(1, len(ranked))] + [Topology.of(hint)] * bool(
         hint
     )
-    return climb(space, max(starts, key=value), value, random.Random(0))
+    best, draw = Program(max(starts, key=value)), random.Random(0)
+    for _ in range(CLIMBS):
+        best = climb(
+            ProgramSpace(space), best, lambda tried: np.array([value(p.topology) for p in tried]), draw
+        )
+    return best.topology
 
 
 def curve(world: World, trained: Trained, ceiling: float, calls: int) -> list[dict]:

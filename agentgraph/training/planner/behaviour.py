@@ -132,7 +132,7 @@ class Behaviour:
 
         A step that fails on a task often fails there again, so a motif that mends it stands out at once.
         """
-        first = {response.task: response for response in sorted(responses[::-1], key=lambda r: -len(r.links))}
+        first = {response.task: response for response in sorted(responses, key=lambda r: len(r.links))[::-1]}
         if later := [response for response in responses if response is not first[response.task]]:
             began = np.array([first[response.task].answer == RIGHT for response in later])
             unexplained = 1 - layer.explained(self.expect(later, layer))[0]
