@@ -18,6 +18,9 @@ def serve(
     name: Annotated[str, Option(help="The model's name in /v1/models.")] = "team",
     max_concurrency: Annotated[int, Option(min=1, help="Open requests. More get a 429.")] = 256,
     max_bytes: Annotated[int, Option(min=1, help="The largest request body.")] = 2**20,
+    deadline: Annotated[
+        float, Option(help="Seconds until a request is decided on those who answered.")
+    ] = 300,
     state: Annotated[
         Path | None, Option(help="What feedback teaches. Default: TEAM.feedback.sqlite.")
     ] = None,
@@ -54,7 +57,9 @@ def serve(
         stop = asyncio.Event()
         with suppress(NotImplementedError):  # Windows has only Ctrl-C, which ends the block too
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-        async with serving(setup, door, name=name, state=state, store=store, log=log, on_event=tell) as url:
+        async with serving(
+            setup, door, name=name, state=state, store=store, log=log, deadline=deadline, on_event=tell
+        ) as url:
             say(f"Serving the model {name!r} at {url}. Ctrl-C stops it.")
             if as_json:
                 show_json({"url": url, "model": name})

@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from pydantic import ValidationError
 
-from agentgraph.errors import InputError, LimitReached, NotPending, RunError
+from agentgraph.errors import AgentGraphError, InputError, LimitReached, NotPending
 
 KEY_VARIABLE = "AGENTGRAPH_API_KEY"
 
@@ -33,6 +33,14 @@ class Door:
                 f"On {self.host!r}, anyone who can reach this machine could spend your model credit. "
                 f"Set {KEY_VARIABLE} to a secret that clients must send, or leave out --host."
             )
+
+
+class Unanswered(AgentGraphError):
+    """A request that the team took up, and ended without an answer."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
 
 
 def is_loopback(host: str | None) -> bool:
@@ -58,13 +66,10 @@ def admitting(door: Door) -> Middleware:
     @web.middleware
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         nonlocal open_requests
-        if door.key and not _has_key(request, door.key):
-            return refusal(401, "invalid_api_key", "Send the server's key as `Authorization: Bearer KEY`.")
-        if not door.key and not _is_local(request):
-            fix = f"Set {KEY_VARIABLE} to serve other host names or web pages."
-            return refusal(
-                403, "forbidden_origin", f"Without a key, only localhost may call this server. {fix}"
-            )
+        if request.path != "/health" and (refused := turned_away(door, request)) is not None:
+            return refused
+        if request.path in ("/health", "/metrics"):  # a full server must still be seen
+            return await handler(request)
         if open_requests >= door.max_concurrency:
             busy = f"{door.max_concurrency} requests are open, which is the server's --max-concurrency."
             return refusal(429, "rate_limit_exceeded", busy, retry=True)
@@ -75,6 +80,15 @@ def admitting(door: Door) -> Middleware:
             open_requests -= 1
 
     return admit
+
+
+def turned_away(door: Door, request: web.Request) -> web.Response | None:
+    if door.key and not _has_key(request, door.key):
+        return refusal(401, "invalid_api_key", "Send the server's key as `Authorization: Bearer KEY`.")
+    if not door.key and not _is_local(request):
+        fix = f"Set {KEY_VARIABLE} to serve other host names or web pages."
+        return refusal(403, "forbidden_origin", f"Without a key, only localhost may call this server. {fix}")
+    return None
 
 
 def _has_key(request: web.Request, key: str) -> bool:
@@ -99,7 +113,7 @@ async def explaining(request: web.Request, handler: Handler) -> web.StreamRespon
         limit = f"The request is over {request.client_max_size:,} bytes, which is the server's --max-bytes."
         return refusal(413, "request_too_large", limit)
     except web.HTTPException as error:
-        routes = "Use GET /v1/models, POST /v1/chat/completions or POST /v1/feedback."
+        routes = "Use POST /v1/chat/completions or /v1/feedback, or GET /v1/models, /health or /metrics."
         return refusal(error.status, "unknown_route", f"{error.reason}. {routes}")
     except TimeoutError:
         return refusal(408, "timeout", "The request's body did not arrive in time.", retry=True)
@@ -107,12 +121,19 @@ async def explaining(request: web.Request, handler: Handler) -> web.StreamRespon
         first = error.errors()[0]
         place = ".".join(str(part) for part in first["loc"] if "[" not in str(part)) or "body"
         return refusal(400, "invalid_request", f"{place}: {first['msg']}.")
-    except NotPending as error:
-        return refusal(404, "not_pending", error)
-    except InputError as error:
-        return refusal(400, "invalid_request", error)
-    except LimitReached as error:
-        return refusal(429, "insufficient_quota", error)
-    except RunError as error:
-        log.error("%s", error)  # it may name this machine's files and endpoints
-        return refusal(502, "team_failed", "A member of the team failed. The server's log has the cause.")
+    except AgentGraphError as error:
+        return explained(error)
+
+
+def explained(error: AgentGraphError) -> web.Response:
+    match error:
+        case Unanswered():
+            return refusal(error.status, error.code, error)
+        case NotPending():
+            return refusal(404, "not_pending", error)
+        case InputError():
+            return refusal(400, "invalid_request", error)
+        case LimitReached():
+            return refusal(429, "insufficient_quota", error)
+    log.error("%s", error)  # it may name this machine's files and endpoints
+    return refusal(502, "team_failed", "A member of the team failed. The server's log has the cause.")

@@ -16,6 +16,7 @@ from agentgraph.outputs.serve import feedback, serving
 
 QUESTION = [{"role": "user", "content": "Which?\n(A) this\n(B) that"}]
 BODY = {"model": "team", "messages": QUESTION}
+BAD_SCHEMA = {"type": "json_schema", "json_schema": {"schema": {"required": 3}}}
 
 
 def team_on(server, **config):
@@ -71,7 +72,7 @@ async def test_the_official_client_gets_what_predict_gives(fickle, quiz, stream,
         messages, extra = [{"role": "user", "content": task["question"]}], {}
         if typed:
             messages[0]["content"] += "".join(map("\n({}) {}".format, "ABCD", task["choices"]))
-            messages[:0] = [{"role": "system", "content": task["context"]}] if task["context"] else []
+            extra["task"] = {"context": task["context"]}
         else:
             extra["task"] = {key: task[key] for key in ("id", "choices", "context")}
         if not stream:
@@ -97,7 +98,10 @@ async def test_models_and_earlier_turns(fickle):
         assert [model.id async for model in client.models.list()] == ["quiz"]
         assert (await client.models.retrieve("quiz")).id == "quiz"
         await client.chat.completions.create(model="any", messages=chat + QUESTION, temperature=1)
-    assert fickle.requests[0]["messages"][-1]["content"].startswith("user: Hi\n\nassistant: Yes?\n\nWhich?")
+    assert all(body["messages"][1:3] == chat for body in fickle.requests)
+    async with client_of(team_on(fickle, decision={"kind": "judge", "model": "m"})) as client:
+        await client.chat.completions.create(model="any", messages=chat + QUESTION)
+    assert fickle.requests[3]["messages"][-1]["content"].startswith("user: Hi\n\nassistant: Yes?\n\nWhich?")
 
 
 @pytest.mark.parametrize(
@@ -109,7 +113,8 @@ async def test_models_and_earlier_turns(fickle):
         ({"json": {"messages": [{"role": "assistant", "content": "Hi"}]}}, 400, "last message"),
         ({"json": {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}}, 400, "'text'"),
         ({"json": BODY | {"n": 2}}, 400, "n:"),
-        ({"json": BODY | {"tools": [{}]}}, 400, "plain text"),
+        ({"json": BODY | {"tools": [{}]}}, 400, "tools.0.type"),
+        ({"json": BODY | {"response_format": BAD_SCHEMA}}, 400, "response_format's schema"),
         ({"json": BODY | {"task": {"answer": "A"}}}, 400, "task.answer"),
         ({"data": b" " * 200_001}, 413, "--max-bytes"),
         ({"data": b" " * 200_001, "chunked": True}, 413, "--max-bytes"),
