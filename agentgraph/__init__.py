@@ -36,9 +36,12 @@ if TYPE_CHECKING:
     from agentgraph.graph.program import Program
     from agentgraph.graph.space import GraphSpace
     from agentgraph.graph.topology import Topology
+    from agentgraph.llm.app import switch
+    from agentgraph.llm.clients import client, langchain_clients, sync_client
     from agentgraph.llm.model import Model, Transient
     from agentgraph.llm.request import Message, Reply, Request
     from agentgraph.llm.steps import done
+    from agentgraph.runs.deploy import use
     from agentgraph.runs.folder import Run
     from agentgraph.tasks.kinds import kind_of
     from agentgraph.tasks.read import make_tasks, read_tasks
@@ -89,17 +92,22 @@ __all__ = [
     "astream",
     "atrain",
     "atrial",
+    "client",
     "done",
     "estimate",
     "evaluate",
     "kind_of",
+    "langchain_clients",
     "load",
     "make_tasks",
     "predict",
     "read_tasks",
     "select",
+    "switch",
+    "sync_client",
     "train",
     "trial",
+    "use",
     "user_message",
 ]
 
@@ -113,9 +121,12 @@ _MODULES = {
     "graph.program": "Program",
     "graph.space": "GraphSpace",
     "graph.topology": "Topology",
+    "llm.app": "switch",
+    "llm.clients": "client langchain_clients sync_client",
     "llm.model": "Model Transient",
     "llm.request": "Message Reply Request",
     "llm.steps": "done",
+    "runs.deploy": "use",
     "runs.folder": "Run",
     "tasks.kinds": "kind_of",
     "tasks.read": "make_tasks read_tasks",

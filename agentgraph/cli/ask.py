@@ -28,6 +28,7 @@ def ask(
     setup = open_team(team, overrides, trust)
 
     from agentgraph.cli.summary import preview
+    from agentgraph.evaluation.money import dollars
     from agentgraph.runs.blocking import wait_for
     from agentgraph.runs.predict import Prediction, answer_one, estimate_prediction
     from agentgraph.tasks.kinds import LETTERS
@@ -47,6 +48,10 @@ def ask(
             "answer": turn.message.answer,
             "failure": turn.reply and turn.reply.failure,
             "cut_off": bool(turn.reply and turn.reply.cut_off),
+            "called": [
+                {"seat": call.seat, "model": call.model, "usd": call.usd}
+                for call in (turn.reply.inner if turn.reply else ())
+            ],
         }
         for turn in transcript.turns
     ]
@@ -67,6 +72,9 @@ def ask(
         message, heard = turn.message, ", ".join(dict.fromkeys(message.sender for message in turn.inbox))
         when = f", round {message.round + 1}" if setup.team.rounds > 1 else ""
         show(f"{message.sender} ({message.role}{when}{heard and f', after {heard}'})")
+        for call in turn.reply.inner if turn.reply else ():
+            model = "" if call.model.startswith("tool:") else f" ({call.model})"
+            show(f"  called {call.seat}{model}" + (f", {dollars(call.usd)}" if call.usd else ""))
         why = turn.reply and (turn.reply.error or turn.reply.failure)
         silence = f"(the call failed: {why})" if why else "(nothing)"
         show(indent(plain(message.text or silence), "  | ", lambda _: True))

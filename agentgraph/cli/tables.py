@@ -71,7 +71,7 @@ def _costs(rows: Sequence[Row]) -> dict[str, Callable[[Row], str]]:
 def _seats(team: Row) -> Table:
     priced = any(seat.usd for seat in team.seats.values())
     table = new_table("", "The team's seat", "Calls", *["Dollars"] * priced)
-    for name, seat in team.seats.items():
+    for name, seat in (team.seats | team.inner_seats).items():
         table.add_row(name, f"{seat.calls:.2f}", *[_per_thousand(seat.usd)] * priced)
     return table
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentgraph import plugins
+from agentgraph.config.frameworks import refuse_framework
 from agentgraph.config.references import IN_MEMORY, source_digest
 from agentgraph.config.schema import (
     DECISIONS,
@@ -27,12 +28,14 @@ from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import DECISION, Edge, Topology
 from agentgraph.llm.model import Model
 from agentgraph.llm.providers import make_model
+from agentgraph.llm.tool import ToolModel
 from agentgraph.tasks.task import Scorer
 from agentgraph.team.agent import Agent
 from agentgraph.team.node import Node
 from agentgraph.team.roles import Role, load_role
 from agentgraph.team.scoring import ModelScorer
 from agentgraph.team.team import Team
+from agentgraph.team.tools import tool_seat
 from agentgraph.team.vote import Delegate, Plurality
 
 
@@ -57,17 +60,30 @@ def build_graphs(config: Config, source: Source, team: Team) -> tuple[GraphSpace
         return space, space.shape(config.topology or "complete", config.seed)
 
 
-def build_models(config: Config, source: Source) -> dict[str, Model]:
-    """Those that the team or its scorer uses, functions included."""
-    models = {}
+def build_models(config: Config, source: Source, team: Team) -> dict[str, Model]:
+    """Those that the team or its scorer uses, functions and tools included. A function may ask for any."""
+    models: dict[str, Model] = {}
     for index, entry in enumerate(config.team):
         if isinstance(entry, FunctionEntry):
             with source.at("team", index, "function"):
                 models[_seat(entry)] = _function_model(entry)
-    for name in dict.fromkeys(name for _, name in config.model_uses()):
+    seated = dict.fromkeys(name for _, name in config.model_uses())
+    for name in seated | dict.fromkeys(config.models if models else ()):
         with source.at("models", name):
             models[name] = make_model(config.models[name], source.base)
+        vars(models[name])["spare"] = name not in seated
+    for agent in (node for node in team.nodes.values() if isinstance(node, Agent)):
+        for role in (agent.role, *agent.roles):
+            for tool in role.tools or ():
+                name = tool_seat(agent.name, role.name, tool.__name__)
+                models[name] = ToolModel(tool, _version(tool))
     return models
+
+
+def _version(tool: Callable[..., Any]) -> str:
+    """Of the whole file that a tool is in, where it has one."""
+    file = Path(getattr(inspect.getmodule(tool), "__file__", None) or "")
+    return source_digest(tool) + (code_digest(file) if file.is_file() and file.suffix == ".py" else "")
 
 
 def build_scorer(config: Config, source: Source) -> Scorer | ModelScorer | None:
@@ -88,6 +104,8 @@ def _member(entry: Member, config: Config) -> Node:
         roles, models = tuple(load_role(_saved(role)) for role in listed(entry.role)), listed(entry.model)
         if len({role.name for role in roles}) < len(roles) or len({role.answers for role in roles}) > 1:
             raise InputError("The roles on a menu need different names, and must all answer or all not.")
+        if tools := tuple(load_callable("tool", tool) for tool in entry.tools or ()):
+            roles = tuple(role.with_tools(tools) for role in roles)
         offered = {MODEL: models, ROLE: tuple(role.name for role in roles)}
         menus = tuple(Menu(entry.name, name, options) for name, options in offered.items() if options[1:])
         return Agent(
@@ -159,6 +177,7 @@ def load_callable(kind: str, reference: str | Callable[..., Any], *built_in: str
     if not plugins.split_path(reference) and reference not in (installed := plugins.names(kind)):
         raise unknown(kind, reference, [*built_in, *installed, "your_file.py:name"])
     found: Callable[..., Any] = plugins.load(kind, reference)
+    refuse_framework(found)
     if not callable(found):
         raise InputError(f"Name the {kind} in its Python file, as in {Path(reference).stem}.py:my_{kind}.")
     return found

@@ -57,7 +57,7 @@ def _reference(place: Place, text: str) -> Reference | None:
     match place:
         case (
             ("team", _, "role" | "function" | "kind")
-            | ("team", _, "role", _)
+            | ("team", _, "role" | "tools", _)
             | ("decision", "role" | "kind")
             | ("train", "method")
             | ("defence", "kind")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, field_validator, model_validator
 
+from agentgraph.config.frameworks import refuse_framework
 from agentgraph.config.mistakes import Mistake, Place
 from agentgraph.defence.settings import DefenceSettings
 from agentgraph.errors import InputError, unknown
@@ -66,6 +67,7 @@ class AgentEntry(_Called):
         "solver"
     )
     model: str | Models
+    tools: tuple[str | Callable[..., Any], ...] | None = None  # beside those of its role
 
 
 class FunctionEntry(_Called):
@@ -79,6 +81,12 @@ class FunctionEntry(_Called):
     timeout: float = Field(600, gt=0)
     seats: dict[str, str | Models] = {}  # the model names that its code asks for, and their menus
     switches: tuple[str, ...] = ()
+
+    @field_validator("function", mode="before")
+    @classmethod
+    def _no_graph(cls, function: Any) -> Any:
+        refuse_framework(function)
+        return function
 
 
 class VoteSettings(_Section):

@@ -71,6 +71,7 @@ class Row(BaseModel):
     usd: float | None = None
     seconds: Latency | None = None
     seats: dict[str, SeatCost] = {}
+    inner_seats: dict[str, SeatCost] = {}  # parts of those: `member.seat` in an app, `member.tool` for a tool
     counts: Counts
     edges: list[str] | None = None  # None where the graph differs from task to task
     note: str = ""

@@ -51,6 +51,7 @@ class Scorecard:
         self.members = np.full((tasks, len(agents)), np.nan, dtype=np.float32)
         self.faulty = np.zeros((tasks, len(agents)), dtype=bool)
         self.seats: defaultdict[str, Totals] = defaultdict(_totals)
+        self.inner: defaultdict[tuple[str, str], Totals] = defaultdict(_totals)  # by member, and seat or tool
         self.outcomes: Counter[str] = Counter()
         self.spoke: Counter[str] = Counter()  # turns, by faulty seat
         self.fired: Counter[str] = Counter()
@@ -68,6 +69,8 @@ class Scorecard:
             whole.outcomes += part.outcomes
             for name, totals in part.seats.items():
                 whole.seats[name] = _summed([whole.seats[name], totals])
+            for place, totals in part.inner.items():
+                whole.inner[place] = _summed([whole.inner[place], totals])
         return whole
 
     @property
@@ -85,13 +88,18 @@ class Scorecard:
                 self.onsets.setdefault(name, index)
             if turn.reply is not None:
                 seat = self.seats[name]
-                seat["calls"] += 1
+                seat["calls"] += turn.reply.calls
                 seat["tokens"] += turn.tokens
                 seat["usd"] += turn.reply.usd or 0
                 seat["unpriced"] += turn.reply.usd is None
                 seat["failed_calls"] += turn.failed
                 seat["cut_off"] += turn.reply.cut_off
                 seat["unanswered"] += turn.message.answer is None and not turn.failed
+                for call in turn.reply.inner:
+                    inner = self.inner[name, call.seat]
+                    inner["calls"] += 1
+                    inner["usd"] += call.usd or 0
+                    inner["unpriced"] += call.usd is None
             if isinstance(turn, FaultyTurn) and place < len(transcript.turns):
                 self.spoke[name] += 1
                 self.fired[name] += fired(turn, transcript)
@@ -138,6 +146,11 @@ def summary(candidate: Candidate, runs: Sequence[Scorecard]) -> dict[str, Any]:
     tally["unparsed_replies"] = sum(seats[name]["unanswered"] for name in called if nodes[name].answers)
     median, p95 = np.percentile([run.seconds for run in runs], [50, 95]).tolist()
 
+    inner = {
+        f"{member}.{seat}": _summed(run.inner.get((member, seat), _totals()) for run in runs)
+        for member, seat in sorted({place for run in runs for place in run.inner})
+    }
+
     def cost(spent: Totals) -> SeatCost:
         return SeatCost(
             calls=spent["calls"] / answers, usd=None if spent["unpriced"] else spent["usd"] / answers
@@ -155,6 +168,7 @@ def summary(candidate: Candidate, runs: Sequence[Scorecard]) -> dict[str, Any]:
         "tokens": tally["tokens"] / answers,
         "seconds": Latency(median=median, p95=p95),
         "seats": {name: cost(spent) for name, spent in seats.items()},
+        "inner_seats": {name: cost(spent) for name, spent in inner.items()},
         "counts": Counts(**{name: outcomes[name] + round(tally[name]) for name in Counts.model_fields}),
     }
 

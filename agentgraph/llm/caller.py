@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, Self, cast
 
 from agentgraph.errors import LimitReached, RunError, unknown
+from agentgraph.llm.app import is_current
 from agentgraph.llm.journal import Journal
 from agentgraph.llm.ledger import Tally, check_enforceable, priced
 from agentgraph.llm.limit import Limit
@@ -42,7 +43,7 @@ class Caller:
         check_enforceable(self.limit.caps, models, "limit")
         self._journal = Journal(self.store)
         self._calls: dict[bytes, Call] = {}
-        self._sender = Sender(models, self.limit, self._journal, around)
+        self._sender = Sender(self, self._journal, around)
         self._drivers: set[asyncio.Task[Any]] = set()
 
     @property
@@ -137,14 +138,18 @@ class Caller:
             raise unknown("model", request.model, self.models)
         return call_key(model, request) if model.reuse else os.urandom(16)
 
-    def _recall(self, key: bytes, request: Request) -> Reply | None:
+    def recall(self, key: bytes, request: Request) -> Reply | None:
+        """The stored reply. An app's is dropped if a model that it called has changed since."""
         reply = self._journal.recall(key)
-        return reply and priced(reply, self.models[request.model], request)
+        if reply and reply.inner and not is_current(reply, self.models):
+            self.store.forget(key)
+            return None
+        return reply and priced(reply, self.models, request)
 
     def _recall_all(self, requests: list[Request], phase: str) -> list[Reply] | None:
         replies = []
         for request in requests:
-            if (reply := self._recall(self.key(request), request)) is None:
+            if (reply := self.recall(self.key(request), request)) is None:
                 return None
             replies.append(reply)
         self._journal.unsaved[phase].reused += len(replies)
@@ -159,7 +164,7 @@ class Caller:
     ) -> list[Reply]:
         """Replies to requests, each given with its key. `on_reply` hears of each new one as it lands."""
         tolerant = tolerate_errors or self.tolerate_errors
-        found = [self._recall(*call) or self._share(*call, phase, tolerant) for call in asked]
+        found = [self.recall(*call) or self._share(*call, phase, tolerant) for call in asked]
         calls = [(key, call) for (key, _), call in zip(asked, found, strict=True) if isinstance(call, Call)]
         self._journal.unsaved[phase].reused += len(found) - len(calls)
         for _, call in calls:

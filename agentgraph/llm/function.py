@@ -60,7 +60,7 @@ class FunctionModel(Model):
                 if inspect.iscoroutinefunction(self.function):
                     text = self.function(task, request.inbox)
                 else:
-                    text = await _in_thread(self.function, task, request.inbox)
+                    text = await in_thread(self.function, task, request.inbox)
                 if inspect.isawaitable(text):
                     text = await text
         except (Transient, AgentGraphError):
@@ -81,7 +81,7 @@ class FunctionModel(Model):
         return Reply(text, 0, 0)
 
 
-def _in_thread(function: Callable[..., Any], *arguments: object) -> asyncio.Future[Any]:
+def in_thread(function: Callable[..., Any], *arguments: object) -> asyncio.Future[Any]:
     """In a daemon thread: Python waits for a pool's threads at exit, and a hung one would never let it go."""
     future: Future[Any] = Future()
 

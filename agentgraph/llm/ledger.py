@@ -1,15 +1,15 @@
 """What calls cost, and the record of what was spent."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from operator import add, attrgetter
 from typing import NamedTuple
 
 from agentgraph.errors import InputError
 from agentgraph.llm.body import PER_ATTACHMENT, attachments, own_cap
-from agentgraph.llm.model import Model
-from agentgraph.llm.request import CHARACTERS_PER_TOKEN, Reply, Request
+from agentgraph.llm.model import Model, is_function, is_spare
+from agentgraph.llm.request import CHARACTERS_PER_TOKEN, InnerCall, Reply, Request
 from agentgraph.llm.settings import FREE, Caps
 
 # What a chat template may add, in tokens: markers around each message, and a system prompt of its own.
@@ -71,20 +71,37 @@ def usage(reply: Reply, unknown: Usage) -> Usage:
     )
 
 
-def priced(reply: Reply, model: Model, request: Request) -> Reply:
-    """The reply with its cost at today's prices. Text that the provider did not count goes by its length."""
-    if model.price is None:
-        return reply
+def counted(reply: Reply, request: Request) -> Usage:
+    """Text that the provider did not count goes by its length."""
     read = max(sum(len(text) for _, text in request.chat), len(request.body))
     written = len(reply.message or reply.text)
-    guess = Usage(read // CHARACTERS_PER_TOKEN, written // CHARACTERS_PER_TOKEN)
-    return replace(reply, usd=usage(reply, guess).at(model).usd)
+    return usage(reply, Usage(read // CHARACTERS_PER_TOKEN, written // CHARACTERS_PER_TOKEN))
 
 
-def check_enforceable(caps: Caps, models: Mapping[str, Model], section: str) -> None:
+def priced(reply: Reply, models: Mapping[str, Model], request: Request) -> Reply:
+    """The reply with its cost at today's prices. An app's is that of the calls that it made."""
+
+    def cost(used: Usage, name: str) -> float | None:
+        return None if models[name].price is None else used.at(models[name]).usd
+
+    if reply.inner or any(menu.startswith("seats.") for menu, _ in request.choices):
+        inner = tuple(call._replace(usd=cost(Usage(*call.used), call.model)) for call in reply.inner)
+        return replace(reply, inner=inner, usd=total_usd(inner))
+    if models[request.model].price is None:
+        return reply
+    return replace(reply, usd=cost(counted(reply, request), request.model))
+
+
+def total_usd(calls: Iterable[InnerCall]) -> float | None:
+    costs = [call.usd for call in calls]
+    return None if None in costs else sum(filter(None, costs), 0.0)
+
+
+def check_enforceable(caps: Caps, models: Mapping[str, Model], section: str, spare: bool = False) -> None:
+    """A model that sits in no seat is checked only with `spare`, once a function has asked for it."""
     for name, model in models.items():
-        if model.max_tokens == 0:
-            continue  # a function: what it spends by itself is out of sight, and no cap can hold it
+        if is_function(model) or (is_spare(model) and not spare):
+            continue
         if caps.usd is not None and model.price is None:
             raise InputError(
                 f"{section}.usd needs models.{name}.price, in dollars per million tokens, such as "

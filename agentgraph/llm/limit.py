@@ -1,9 +1,12 @@
 """The hard limit on what one command really spends."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Container, Mapping
 
 from agentgraph.errors import LimitReached
-from agentgraph.llm.ledger import Spend
+from agentgraph.llm.ledger import Spend, Usage, usage
+from agentgraph.llm.model import Model
+from agentgraph.llm.request import Reply
 from agentgraph.llm.settings import Caps
 
 
@@ -35,3 +38,40 @@ class Limit:
         while self._waiting:
             if not (settled := self._waiting.pop(0)).done():
                 settled.set_result(None)
+
+
+class OverBudget(LimitReached):
+    """The training budget has no room for the next call that an app makes."""
+
+
+class Purse(Limit):
+    """Holds the calls that apps make during one wave to what is left of a budget. Those `known` are free."""
+
+    def __init__(self, caps: Caps, spent: Spend, known: Container[bytes], longest: Mapping[str, int]) -> None:
+        super().__init__(caps)
+        self.spent, self.longest = spent, longest
+        self._known, self._paid = known, set[bytes]()
+
+    def is_new(self, key: bytes) -> bool:
+        return key not in self._known and key not in self._paid
+
+    def charge(self, key: bytes, cost: Spend) -> None:
+        if self.is_new(key):
+            self._paid.add(key)
+            self.spent += cost
+
+    async def pay(
+        self, key: bytes, model: Model, worst: Usage, send: Callable[[], Awaitable[list[Reply]]]
+    ) -> list[Reply]:
+        if not self.is_new(key):
+            return await send()
+        try:
+            await self.reserve(reserved := worst.at(model))
+        except LimitReached:
+            raise OverBudget("The budget has no room for this call.") from None
+        try:
+            replies = await send()
+            self.charge(key, usage(replies[0], worst).at(model))
+            return replies
+        finally:
+            self.settle(reserved, Spend())

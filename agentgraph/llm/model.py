@@ -21,6 +21,7 @@ class Model(Protocol):
     max_concurrency: int = 64
     reuse: bool = True
     origin: bytes = b""  # a digest of the endpoint or the code that replies, which `make_model` sets
+    spare: bool = False  # in no seat, and there only in case a function asks for it by name
 
     @abstractmethod
     def identity(self, request: Request) -> str:
@@ -68,6 +69,20 @@ def call_key(model: Model, request: Request) -> bytes:
     # Lengths keep one field's text from posing as the next field.
     text = f"{list(map(len, parts))}{''.join(parts)}"
     return sha256(text.encode(errors="surrogatepass")).digest()[:DIGEST] + getattr(model, "origin", b"")
+
+
+def version(name: str, model: Model) -> str:
+    """Changes when the model's stored replies stop counting."""
+    return call_key(model, Request(name, ())).hex()
+
+
+def is_function(model: Model) -> bool:
+    """It writes no tokens itself."""
+    return model.max_tokens == 0
+
+
+def is_spare(model: Model) -> bool:
+    return getattr(model, "spare", False)
 
 
 def without_reasoning(text: str) -> str:

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from agentgraph.tasks.task import Task
+
+if TYPE_CHECKING:
+    from agentgraph.llm.limit import Purse
 
 Chat = tuple[tuple[str, str], ...]
 """(role, content) pairs, as in the chat completions API."""
 
-Failure = Literal["overflow", "refused", "rejected", "cut_off", "error", "unavailable"]
+Failure = Literal["overflow", "refused", "rejected", "cut_off", "error", "unavailable", "over_budget"]
 """The prompt was too long; the model or its filter declined; the endpoint turned this request down for
-another reason; the reply stopped at `max_tokens`, short of an answer; a function raised; or a server went on
-without a model that was down or late."""
+another reason; the reply stopped at `max_tokens`, short of an answer; a function raised; a server went on
+without a model that was down or late; or the training budget ran out in the middle of an app's run."""
 
 CHARACTERS_PER_TOKEN = 4  # where no tokenizer has counted them
 
@@ -52,6 +55,24 @@ class Request:
     inbox: Inbox = field(default=(), compare=False)
     member: str = field(default="", compare=False)  # who asks
     on_delta: Callable[[dict[str, Any]], None] | None = field(default=None, compare=False)
+    purse: "Purse | None" = field(default=None, compare=False)  # what the calls that a function makes draw on
+
+
+class InnerCall(NamedTuple):
+    """A call that an app, or an agent with tools, made on the way to its reply.
+
+    Tokens are counted as in `Usage`. Where the provider gave no count, `used` has a guess and `charged` has
+    the worst case.
+    """
+
+    seat: str  # the name that the code asked for
+    model: str
+    key: str = ""
+    version: str = ""  # of the model's settings
+    used: tuple[int, ...] = (0, 0)
+    charged: tuple[int, ...] = (0, 0)
+    worst: tuple[int, ...] = (0, 0)
+    usd: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,3 +89,8 @@ class Reply:
     cached_tokens: int = 0  # those of `input_tokens` that the provider read from its cache
     message: str | None = None  # the assistant's whole message as JSON, for a request with a `body`
     error: str = ""  # what the function or the endpoint said about a failure
+    inner: tuple[InnerCall, ...] = field(default=(), compare=False)  # whose sums its tokens and usd are
+
+    @property
+    def calls(self) -> int:
+        return len(self.inner) or 1

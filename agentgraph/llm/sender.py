@@ -4,16 +4,21 @@ import asyncio
 import random
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from agentgraph.errors import AgentGraphError, RunError
+from agentgraph.errors import AgentGraphError, LimitReached, RunError
+from agentgraph.llm.app import AppRun
+from agentgraph.llm.function import FunctionModel
 from agentgraph.llm.journal import Journal
 from agentgraph.llm.lane import Lane
 from agentgraph.llm.ledger import Spend, Tally, priced, usage, worst_case
-from agentgraph.llm.limit import Limit
 from agentgraph.llm.model import FunctionError, Model, Transient
 from agentgraph.llm.request import Reply, Request
+
+if TYPE_CHECKING:
+    from agentgraph.llm.caller import Caller
 
 FIRST_WAIT, GROWTH, LONGEST_WAIT = 0.02, 1.5, 10.0  # seconds between attempts
 PLAINEST = (("user", "Say OK."),)
@@ -32,13 +37,12 @@ class Call:
     task: asyncio.Task[Reply] = field(init=False)
     waiters: int = 0
     sent: bool = False
+    repeatable: bool = True  # false for an app whose reply rests on a call that failed
 
 
 class Sender:
-    def __init__(
-        self, models: Mapping[str, Model], limit: Limit, journal: Journal, around: Around | None
-    ) -> None:
-        self.models, self.limit, self._journal = models, limit, journal
+    def __init__(self, caller: "Caller", journal: Journal, around: Around | None) -> None:
+        self._caller, self.models, self.limit, self._journal = caller, caller.models, caller.limit, journal
         self._around = around
         self._lanes: dict[str, Lane] = {}
 
@@ -66,7 +70,8 @@ class Sender:
         if reply.failure == "rejected":
             await lane.evidence()
             await self._check_endpoint(call, request, reply, phase)
-        return priced(self._journal.keep(key if model.reuse else None, reply), model, request)
+        kept = key if model.reuse and call.repeatable else None
+        return priced(self._journal.keep(kept, reply), self.models, request)
 
     def _lane(self, name: str) -> Lane:
         if name not in self._lanes:
@@ -106,6 +111,8 @@ class Sender:
 
     async def attempt(self, call: Call, request: Request, phase: str, around: Around | None) -> Reply:
         model, lane = self.models[request.model], self._lane(request.model)
+        if isinstance(model, FunctionModel):
+            return await self._run_function(call, request, phase, around)
         worst = worst_case(model, request, lane.longest or 0)
         cost = reserved = worst.at(model)
         await self.limit.reserve(reserved)
@@ -130,6 +137,38 @@ class Sender:
             self.limit.settle(reserved, cost)
         lane.heard(reply)
         self._journal.unsaved[phase] += Tally.of(reply, model)
+        return reply
+
+    async def _run_function(self, call: Call, request: Request, phase: str, around: Around | None) -> Reply:
+        """It counts as one call until it makes its own. It holds no reservation, as they would await it."""
+        model, one = self.models[request.model], Spend(calls=1)
+        limits = [*filter(None, [request.purse]), self.limit]
+        for limit in limits:
+            try:
+                await limit.reserve(one)
+            except LimitReached:
+                if limit is self.limit:
+                    raise
+                return Reply("", 0, 0, failure="over_budget")
+            limit.settle(one, one)
+
+        def uncount() -> None:
+            self._journal.unsaved[phase].attempts -= 1
+            for limit in limits:
+                limit.spent -= one
+
+        self._journal.begin(phase)
+        run = AppRun(self._caller, request, phase, lambda: bool(call.waiters), uncount)
+        call.sent = True
+        try:
+            attempt = run.watch(_timed(model, request, tolerant=False), call.tolerant)
+            reply = await (around(request, attempt) if around else attempt)
+        finally:
+            call.sent = False
+        call.repeatable = run.repeatable
+        self._lane(request.model).heard(reply)
+        if not run.called:
+            self._journal.unsaved[phase] += Tally.of(reply, model)
         return reply
 
 

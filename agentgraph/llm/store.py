@@ -1,13 +1,15 @@
 """Every reply that was paid for, and the ledger. It holds no prompt, URL or key."""
 
+import json
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 
 from agentgraph.llm.database import Database
 from agentgraph.llm.ledger import COUNTS, Tally, counts
 from agentgraph.llm.model import DIGEST
-from agentgraph.llm.request import Reply
+from agentgraph.llm.request import InnerCall, Reply
 
 FORMATS = (
     (
@@ -24,6 +26,7 @@ FORMATS = (
         "ALTER TABLE ledger ADD unpriced DEFAULT 0",
         "CREATE TABLE vouched (origin BLOB PRIMARY KEY)",
     ),
+    ("ALTER TABLE replies ADD inner_calls TEXT",),
 )
 COLUMNS = (
     "text",
@@ -37,7 +40,7 @@ COLUMNS = (
 )
 LAST_ORIGIN = b"\xff" * DIGEST
 columns = attrgetter(*COLUMNS)
-INSERT = f"INSERT OR IGNORE INTO replies VALUES (?{', ?' * len(COLUMNS)})"
+INSERT = f"INSERT OR IGNORE INTO replies VALUES (?{', ?' * len(COLUMNS)}, ?)"
 ADD = f"INSERT INTO ledger VALUES (?{', ?' * len(COUNTS)}) ON CONFLICT (phase) DO UPDATE SET " + ", ".join(
     f"{name} = {name} + excluded.{name}" for name in COUNTS
 )
@@ -62,14 +65,24 @@ class Store(Database):
         row = self.one("SELECT * FROM replies WHERE key BETWEEN ? AND ? LIMIT 1", key, key + LAST_ORIGIN)
         if not row and key[DIGEST:] in self._vouched:
             row = self.one("SELECT * FROM replies WHERE key = ? AND seconds = 0", key[:DIGEST])
-        return Reply(row[1], row[2], row[3], bool(row[4]), row[5], None, *row[6:]) if row else None
+        if not row:
+            return None
+        reply = Reply(row[1], row[2], row[3], bool(row[4]), row[5], None, *row[6:9])
+        if not any(row[9:]):
+            return reply
+        return replace(reply, inner=tuple(InnerCall(*call) for call in json.loads(row[9])))
+
+    def forget(self, key: bytes) -> None:
+        with self.transaction() as db:
+            db.execute("DELETE FROM replies WHERE key = ?", (key,))
 
     def write(self, replies: Mapping[bytes, Reply], spent: Mapping[str, Tally]) -> dict[bytes, Reply]:
         """Saves replies and costs together. Returns the replies that another process had saved first."""
         earlier = {}
         with self.transaction() as db:
             for key, reply in replies.items():
-                if not db.execute(INSERT, (key, *columns(reply))).rowcount:
+                inner = json.dumps(reply.inner) if reply.inner else None
+                if not db.execute(INSERT, (key, *columns(reply), inner)).rowcount:
                     earlier[key] = self.get(key) or reply
             db.executemany(ADD, [(phase, *counts(tally)) for phase, tally in spent.items()])
         return earlier

@@ -3,20 +3,23 @@
 import operator
 from pathlib import Path
 
-from agentgraph.errors import InputError
+from agentgraph.errors import InputError, unknown
 from agentgraph.files import write_text
 from agentgraph.seeds import rng
 
 STARTER = Path(__file__).parent / "starter"
+TEMPLATES = {"team": STARTER, "app": STARTER.with_name("starter_app")}
 SUMS = {"addition": ("plus", operator.add), "subtraction": ("minus", operator.sub)}
 SUMS |= {"multiplication": ("times", operator.mul)}
 TASKS_PER_SUBJECT = 100
 
 
-def write_project(folder: Path) -> list[Path]:
+def write_project(folder: Path, template: str = "team") -> list[Path]:
     """The files written. If any of them exists already, none is touched."""
-    sources = sorted(file for file in STARTER.rglob("*") if file.suffix in (".py", ".yaml"))
-    files = {folder / file.relative_to(STARTER): file.read_text(encoding="utf-8") for file in sources}
+    if (home := TEMPLATES.get(template)) is None:
+        raise unknown("template", template, TEMPLATES)
+    sources = sorted(file for file in home.rglob("*") if file.suffix in (".py", ".yaml"))
+    files = {folder / file.relative_to(home): file.read_text(encoding="utf-8") for file in sources}
     files[folder / "tasks.csv"] = _tasks()
     for path in files:
         blocking = [path] if path.exists() or path.is_symlink() else [p for p in path.parents if p.is_file()]

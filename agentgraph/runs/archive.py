@@ -180,9 +180,13 @@ class Archive:
 def _savable(data: Any) -> Any:
     """With a placeholder for each Python object. A role that holds a function is one such object."""
     if isinstance(data, dict):
-        hook = data.get("render") or data.get("revise") if "prompt" in data else None
+        hook = (
+            data.get("render") or data.get("revise") or (data.get("tools") or [None])[0]
+            if "prompt" in data
+            else None
+        )
         return placeholder(hook) if callable(hook) else {key: _savable(value) for key, value in data.items()}
-    if isinstance(data, list):
+    if isinstance(data, list | tuple):
         return list(map(_savable, data))
     return placeholder(data) if callable(data) else data
 

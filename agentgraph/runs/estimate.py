@@ -7,9 +7,10 @@ from statistics import fmean
 from pydantic import BaseModel, computed_field
 
 from agentgraph.errors import LimitReached
-from agentgraph.graph.program import MODEL
+from agentgraph.graph.program import MODEL, SEAT
 from agentgraph.graph.topology import Topology
 from agentgraph.llm.ledger import Spend, Usage
+from agentgraph.llm.model import is_function, is_spare
 from agentgraph.llm.request import CHARACTERS_PER_TOKEN
 from agentgraph.llm.settings import Caps
 from agentgraph.runs.budgets import affordable, cut_notes
@@ -108,18 +109,19 @@ def estimate(
     shares = {name: count / seats.total() for name, count in seats.items()}
     offered = {name: [_options(a) if menus else [name] for a in agents if a.model == name] for name in seats}
     each = _typical_calls(setup, sample, setup.space.shape("random") if capped else setup.topology)
+    apps = {agent.model: call for agent in agents if (call := _app_run(agent, each, menus))}
+    each |= apps
     dearest = sum(max(each[m].usd for m in menu) for listed in offered.values() for menu in listed)
     each |= {
         name: _mean([_mean([each[m] for m in menu]) for menu in listed]) for name, listed in offered.items()
     }
-    functions = {
-        name for name, model in setup.models.items() if model.price is None and model.max_tokens == 0
-    }
-    priced = all(setup.models[name].price is not None for name in setup.models.keys() - functions)
+    unpriced = {name for name, model in setup.models.items() if model.price is None and not is_spare(model)}
+    functions = {name for name in unpriced - apps.keys() if is_function(setup.models[name])}
+    priced = unpriced <= functions | apps.keys()
 
     def spend(calls: Mapping[str, float]) -> Spend:
         return Spend(
-            round(sum(calls.values())),
+            round(sum(count * (apps[name].calls if name in apps else 1) for name, count in calls.items())),
             round(sum(count * each[name].tokens for name, count in calls.items())),
             sum(count * each[name].usd for name, count in calls.items()),
         )
@@ -127,12 +129,16 @@ def estimate(
     def cost(size: Size) -> Cost:
         if isinstance(size, Caps):
             notes.extend(cut_notes(setup, size, spend(shares)))
-            size = affordable(size, spend(shares))
+            each_calls = sum(n * (apps[name].calls if name in apps else 1) for name, n in shares.items()) or 1
+            runs = size.calls and int(size.calls / round(each_calls, 6))
+            size = affordable(size.model_copy(update={"calls": runs}), spend(shares))
         total = spend(size if isinstance(size, Mapping) else {name: size * n for name, n in shares.items()})
         known = priced and (total.usd or not functions)
         return Cost(calls=total.calls, tokens=total.tokens, usd=total.usd if known else None)
 
     notes = _price_notes(setup, functions)
+    if apps or any(role.tools for agent in agents for role in (agent.role, *agent.roles)):
+        notes.append("This counts one call for each seat. A loop makes more, which budgets and limits count.")
     if priced and (even := spend(seats).usd) and dearest > 1.05 * even:
         notes.append(
             "This shares each seat's calls evenly among its menu's models. With the dearest of each, "
@@ -140,6 +146,15 @@ def estimate(
         )
     costs = {phase: cost(size) for phase, size in phases.items()}
     return CostEstimate(phases=costs, limit=setup.limit(capped), notes=notes)
+
+
+def _app_run(agent: Agent, each: Mapping[str, Spend], menus: bool) -> Spend | None:
+    """One call from each of an app's seats."""
+    chosen = dict(agent.choices)
+    seats = [
+        menu.options if menus else [chosen[menu.name]] for menu in agent.menus if menu.name.startswith(SEAT)
+    ]
+    return sum((_mean([each[model] for model in seat]) for seat in seats), Spend()) if seats else None
 
 
 def _options(agent: Agent) -> Sequence[str]:
@@ -151,7 +166,9 @@ def _mean(calls: Sequence[Spend]) -> Spend:
 
 
 def _price_notes(setup: Setup, functions: Collection[str]) -> list[str]:
-    models = {name: model for name, model in setup.models.items() if name not in functions}
+    models = {
+        name: model for name, model in setup.models.items() if not (is_function(model) or is_spare(model))
+    }
     assumed = [
         f"{name} ${model.price.input:g} in, ${model.price.output:g} out"
         for name, model in models.items()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentgraph.config import assembly
+from agentgraph.config.frameworks import refuse_framework
 from agentgraph.config.outline import Outline
 from agentgraph.config.overrides import Overrides, parse_overrides
 from agentgraph.config.references import references
@@ -213,6 +214,7 @@ TeamLike = Setup | Run | str | Path | Mapping[str, Any]
 
 def open_team(team: TeamLike, overrides: Overrides = None, trust: bool = False) -> Setup:
     """Opens a run folder, a config file or dict, or a bundled experiment. Calls no model."""
+    refuse_framework(team)
     changes = parse_overrides(overrides)
     if isinstance(team, Setup):
         if not changes:
@@ -233,6 +235,7 @@ def open_team(team: TeamLike, overrides: Overrides = None, trust: bool = False) 
 
 def open_config(config: TeamLike, overrides: Overrides = None, trust: bool = False) -> Setup:
     """The same for a command that starts from a config, so that a run folder's name is no team here."""
+    refuse_framework(config)
     if isinstance(config, Setup | Run | Mapping):
         opened = open_team(config, overrides, trust)
         return _assemble(opened.source, opened.config) if opened.run else opened
@@ -297,5 +300,5 @@ def _assemble(source: Source, config: Config) -> Setup:
         with source.at("defence"):
             load_defence(config.defence)
     return Setup(
-        config, source, team, space, topology, topology, assembly.build_models(config, source), scorer
+        config, source, team, space, topology, topology, assembly.build_models(config, source, team), scorer
     )

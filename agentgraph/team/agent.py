@@ -12,6 +12,7 @@ from agentgraph.tasks.task import Task
 from agentgraph.team.node import Turn
 from agentgraph.team.prompts import response_format, user_message
 from agentgraph.team.roles import Role
+from agentgraph.team.tools import use_tools
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,10 @@ class Agent:
 
     def act(self, task: Task, inbox: Inbox, repeat: int) -> Steps[Turn]:
         request = self.request(task, inbox, repeat)
-        (reply,) = yield [request]
+        if self.role.tools:
+            reply = yield from use_tools(request, self.role)
+        else:
+            (reply,) = yield [request]
         # "The answer is 12" may have been going on to 125. Only prose is of use in part.
         if reply.cut_off and not (reply.text.strip() and (task.kind == "free" or not self.answers)):
             reply = replace(reply, failure=reply.failure or "cut_off")

@@ -46,7 +46,7 @@ class Transcript:
     @property
     def calls(self) -> int:
         """What this task would cost alone, with nothing stored."""
-        return sum(turn.reply is not None for turn in self.turns + self.probes)
+        return sum(turn.reply.calls for turn in self.turns + self.probes if turn.reply)
 
     @property
     def tokens(self) -> int:
