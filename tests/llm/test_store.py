@@ -127,7 +127,7 @@ def test_a_format_1_store_keeps_its_replies_and_its_ledger(tmp_path):
             assert drive(Echo(), [ask("a"), ask("b")], store)[0] == ["as recorded", "b!"]
             tally = store.ledger()["test"]
             assert (tally.attempts, tally.paid, tally.tokens) == (3, 2, 14)
-            assert store.one("PRAGMA user_version") == (2,)
+            assert store.one("PRAGMA user_version") == (3,)
 
 
 def test_a_read_only_format_1_store_is_read_as_it_is(tmp_path, monkeypatch):
