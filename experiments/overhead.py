@@ -23,6 +23,8 @@ from statistics import median
 from aiohttp import web
 from openai import AsyncOpenAI, DefaultAioHttpClient
 
+import agentgraph
+
 TURNS, CALLS = 7, {1: 100, 200: 600}
 numbers = count()  # no two questions are the same, so that no call is shared
 
@@ -77,7 +79,28 @@ async def served(*models: dict):
             await server.communicate()
 
 
-WAYS = {"direct": direct, "serve": lambda url: served(model(url))}
+@asynccontextmanager
+async def in_a_run(url: str):
+    """The calls of one long task, each stored in a file as in training."""
+    client, begun = agentgraph.client(), asyncio.Future()
+
+    async def app(task, inbox) -> str:
+        begun.set_result(None)  # a call with no context belongs to the only task that is running
+        await asyncio.Future()
+
+    team = [{"name": "app", "function": app, "timeout": 3600}]
+    with tempfile.TemporaryDirectory() as folder:
+        config, store = {"models": {"instant": model(url)}, "team": team}, Path(folder, "calls.sqlite")
+        run = asyncio.create_task(agentgraph.aask(config, "?", store=store))
+        await begun
+        try:
+            yield lambda: client.chat.completions.create(model="instant", messages=question())
+        finally:
+            run.cancel()
+            await asyncio.wait([run])
+
+
+WAYS = {"direct": direct, "client()": in_a_run, "serve": lambda url: served(model(url))}
 
 
 async def timed(ask, calls: int = 1, width: int = 1) -> float:

@@ -96,7 +96,7 @@ class _Exchange:
     def submit(self, work: Coroutine[Any, Any, Outcome]) -> Future[Outcome]:
         return asyncio.run_coroutine_threadsafe(work, self.app.loop)
 
-    def follow(self, put: Callable[[Json | None], object]) -> Future[Outcome]:
+    def follow(self, put: Callable[[Json | None], None]) -> Future[Outcome]:
         """Starts the call. `put` gets each delta, and then None."""
         future = self.submit(self.outcome(put))
         future.add_done_callback(lambda _: put(None))
