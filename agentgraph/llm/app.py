@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -108,10 +108,10 @@ class AppRun(App):
     def called(self) -> bool:
         return bool(self._asked)
 
-    async def watch(self, function: Coroutine[Any, Any, Reply], tolerant: bool) -> Reply:
+    async def watch(self, function: Awaitable[Reply], tolerant: bool) -> Reply:
         """The function's reply, with its calls. What stops the run is raised even if the code caught it."""
         token = _current.set(self)
-        task = asyncio.create_task(function)
+        task = asyncio.ensure_future(function)
         _current.reset(token)
         self.running.add(self)
         try:
@@ -138,7 +138,7 @@ class AppRun(App):
             inner=tuple(self._made),
         )
 
-    def _outcome(self, task: asyncio.Task[Reply], tolerant: bool) -> Reply:
+    def _outcome(self, task: asyncio.Future[Reply], tolerant: bool) -> Reply:
         if self._halt.done():
             if isinstance(error := self._halt.result(), OverBudget):
                 return Reply("", 0, 0, failure="over_budget")
@@ -201,7 +201,7 @@ class AppRun(App):
         return reply
 
 
-def _seen(task: asyncio.Task[Any]) -> None:
+def _seen(task: asyncio.Future[Any]) -> None:
     """Its error has been reported through the run, if it matters."""
     if not task.cancelled():
         task.exception()

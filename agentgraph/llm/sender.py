@@ -161,8 +161,8 @@ class Sender:
         run = AppRun(self._caller, request, phase, lambda: bool(call.waiters), uncount)
         call.sent = True
         try:
-            attempt = run.watch(_timed(model, request, tolerant=False), call.tolerant)
-            reply = await (around(request, attempt) if around else attempt)
+            attempt = _timed(model, request, tolerant=False)
+            reply = await run.watch(around(request, attempt) if around else attempt, call.tolerant)
         finally:
             call.sent = False
         call.repeatable = run.repeatable

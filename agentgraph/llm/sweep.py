@@ -109,7 +109,7 @@ class Worker(Caller):
         on_reply: Callable[[], None] | None = None,
         tolerate_errors: bool = False,
     ) -> list[Reply]:
-        known = [reply for call in asked if (reply := self._recall(*call))]
+        known = [reply for call in asked if (reply := self.recall(*call))]
         if len(known) == len(asked):
             return known
         ticket = next(self._tickets)
