@@ -1,7 +1,12 @@
-"""Six agents that give recorded MMLU-Pro answers alone, and yield to their peers by a simulated rule."""
+"""The EKI paper's comparison: seven parts selection and one part REINFORCE, against eight on random tasks.
+
+    python experiments/rollout_selection.py PANEL
+
+Six agents give recorded MMLU-Pro answers alone, and yield to their peers by a simulated rule.
+"""
 
 import asyncio
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -25,6 +30,7 @@ from agentgraph.team.roles import Role
 from agentgraph.team.team import Team
 from agentgraph.training import reinforce
 from agentgraph.training.problem import Problem
+from agentgraph.training.proposal import supervise
 from agentgraph.training.settings import TrainSettings
 
 MODELS = (
@@ -38,32 +44,33 @@ MODELS = (
 LIARS = MODELS[2:4]
 POOL, TEST = 1000, 1000
 YIELDING = 0.9  # the chance of giving way when every peer disagrees
+PART = 75_000  # tokens
+SIZES = {"candidates": 50, "keep": 10}
+RANDOM = "8 parts random"
+ARMS = {
+    RANDOM: {"tokens": 8 * PART, "select": "random"},
+    "7 parts EKI + 1 training": {"tokens": 8 * PART, "select": "eki", "selection": SIZES | {"share": 7 / 8}},
+    "1 part on ten random tasks": {"tokens": PART, "select": "random", "selection": SIZES},
+}
 
 
-def options(doc: str, seeds: int) -> Namespace:
-    parser = ArgumentParser(description=doc)
-    parser.add_argument("panel", type=Path, help="a folder of recorded replies: see experiments/README.md")
-    parser.add_argument("--seeds", type=int, default=seeds)
-    return parser.parse_args()
-
-
-def read(panel: Path, models: tuple[str, ...]) -> tuple[list[Task], pd.DataFrame]:
-    """The pool followed by the test tasks, and these models' replies to them."""
+def read(panel: Path) -> tuple[list[Task], pd.DataFrame]:
+    """The pool followed by the test tasks, and the models' replies to them."""
     rows = pd.read_parquet(panel / "tasks.parquet").sample(POOL + TEST, random_state=0)
     tasks = [
         Task(r.question, r.id, choices=tuple(r.choices), answer=r.answer, subject=r.subject, kind="choice")
         for r in rows.itertuples()
     ]
-    wanted = [("model", "in", models), ("task_id", "in", list(rows.id))]
+    wanted = [("model", "in", MODELS), ("task_id", "in", list(rows.id))]
     return tasks, pd.read_parquet(panel / "responses.parquet", filters=wanted)
 
 
 class World:
     """Under attack, two agents always give the same wrong answer."""
 
-    def __init__(self, panel: Path, attacked: bool, models: tuple[str, ...] = MODELS) -> None:
-        tasks, replies = read(panel, models)
-        self.pool, self.test, self.space = tasks[:POOL], tasks[POOL:], GraphSpace(models)
+    def __init__(self, panel: Path, attacked: bool) -> None:
+        tasks, replies = read(panel)
+        self.pool, self.test, self.space = tasks[:POOL], tasks[POOL:], GraphSpace(MODELS)
         self.liars = LIARS if attacked else ()
         self.lies = {task.id: "B" if task.answer == "A" else "A" for task in tasks}
         keys = list(zip(replies.model, replies.task_id, strict=True))
@@ -93,13 +100,8 @@ class World:
         wins = votes and votes.count(task.answer) == max(tally)
         return 1 / tally.count(max(tally)) if wins else 0.0
 
-    def scores(self, graphs: list[Topology], tasks: list[Task]) -> np.ndarray:
-        """[tasks, graphs]"""
-        columns = {graph: [self.score(graph, task) for task in tasks] for graph in set(graphs)}
-        return np.array([columns[graph] for graph in graphs]).T
-
     def accuracy(self, graph: Topology) -> float:
-        return 100 * float(self.scores([graph], self.test).mean())
+        return 100 * float(np.mean([self.score(graph, task) for task in self.test]))
 
     def train(self, seed: int, tokens: int, **settings: object) -> dict[str, float]:
         """One run of the product's own selection and REINFORCE, through its budget and call store."""
@@ -113,7 +115,7 @@ class World:
                 problem = Problem(
                     Evaluator(team, budget), budget, self.space, self.pool, chosen, self._embed_questions
                 )
-                accuracy = self.accuracy((await reinforce.train(problem)).topology)
+                accuracy = self.accuracy((await supervise(reinforce.propose, problem)).topology)
             spent = {phase: budget.by_phase[phase].tokens / 1e3 for phase in ("select", "train")}
             return {"accuracy": accuracy, "calls": budget.spent.calls, **spent}
 
@@ -161,16 +163,19 @@ def summarise(runs: pd.DataFrame, reference: str) -> str:
     return pd.DataFrame(rows).T.round(1).to_string()
 
 
-def compare(args: Namespace, arms: dict[str, dict], reference: str) -> None:
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("panel", type=Path, help="a folder of recorded replies: see experiments/README.md")
+    parser.add_argument("--seeds", type=int, default=24)
+    args = parser.parse_args()
     for attacked in (False, True):
         world = World(args.panel, attacked)
-        runs = [{"arm": arm} | world.train(seed, **arms[arm]) for arm in arms for seed in range(args.seeds)]
+        runs = [{"arm": arm} | world.train(seed, **ARMS[arm]) for arm in ARMS for seed in range(args.seeds)]
         vote = world.accuracy(world.space.shape("none"))
         best = max(world.accuracy(world.space.voting([name])) for name in world.space.nodes)
         print(f"\n{'Attacked' if attacked else 'Clean'}: all voting {vote:.1f}, best agent {best:.1f}")
-        print(summarise(pd.DataFrame(runs), reference), flush=True)
+        print(summarise(pd.DataFrame(runs), RANDOM), flush=True)
 
 
-def overlap(first: np.ndarray, second: np.ndarray, top: int = 10) -> int:
-    """How many of the best tasks two rankings share. Tasks that tie with the last of `second`'s count."""
-    return int((second[np.argsort(-first, kind="stable")[:top]] >= np.sort(second)[-top] - 1e-12).sum())
+if __name__ == "__main__":
+    main()
