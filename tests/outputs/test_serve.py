@@ -16,7 +16,7 @@ from agentgraph.outputs.serve import feedback, serving
 
 QUESTION = [{"role": "user", "content": "Which?\n(A) this\n(B) that"}]
 BODY = {"model": "team", "messages": QUESTION}
-BAD_SCHEMA = {"type": "json_schema", "json_schema": {"schema": {"required": 3}}}
+BAD_SCHEMA = {"type": "json_schema", "json_schema": {"schema": {"$schema": []}}}
 
 
 def team_on(server, **config):

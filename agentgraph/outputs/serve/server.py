@@ -173,7 +173,7 @@ class _Routes:
         calling = elected_calls(transcript) if asked.tools else None
         if transcript.answer is None and not calling:
             if not needed and any(gap.member in authors and not gap.fallback for gap in runner.gaps):
-                transcript = await runner.run(_by_vote(team, transcript), "serve")
+                transcript = await runner.run(_by_vote(transcript, team.seed), "serve")
             _check(transcript, runner.gaps, bool(asked.fields))
         self._note(id_, transcript)
         whole = chat.completion(id_, self.name, transcript, calling)
@@ -217,10 +217,11 @@ class _Routes:
         return web.json_response({"id": gold.id, "weights": self.feedback.learn(gold.id, gold.answer)})
 
 
-def _by_vote(team: Team, transcript: Transcript) -> Steps[Transcript]:
-    """Whoever was to decide is gone, so the members who answered vote."""
-    inbox = tuple(turn.message for name, turn in transcript.last_turns().items() if name in team.agents)
-    vote = yield from Plurality(DECISION, team.seed).act(transcript.task.blind(), inbox, 0)
+def _by_vote(transcript: Transcript, seed: int) -> Steps[Transcript]:
+    """Whoever was to decide is gone, so the members whom it would have read vote."""
+    lost = [turn for turn in transcript.turns if turn.failed]
+    inbox = tuple({said.sender: said for turn in lost for said in turn.inbox}.values())
+    vote = yield from Plurality(DECISION, seed).act(transcript.task.blind(), inbox, 0)
     return replace(transcript, turns=(*transcript.turns, vote))
 
 

@@ -84,7 +84,7 @@ def misfit(schema: str | None, value: Object) -> str:
         error = next(validator(schema).iter_errors(value), None)
     except (Unresolvable, RecursionError):
         raise InputError(
-            "A $ref in tasks.answer_schema leads nowhere. Define its target under $defs."
+            "A $ref in the answer's schema leads nowhere. Define its target under $defs."
         ) from None
     return f"{error.json_path}: {error.message}" if error else ""
 
@@ -95,7 +95,8 @@ def validator(schema: str) -> Any:
     from referencing import Registry
 
     document = json.loads(schema)
-    dialect = validators.validator_for(document, Draft202012Validator)
+    named = document if isinstance(document.get("$schema"), str) else {}
+    dialect = validators.validator_for(named, Draft202012Validator)
     try:
         dialect.check_schema(document)
     except SchemaError as error:
