@@ -265,3 +265,47 @@ async def test_spans_and_metrics_agree_with_the_usage(endpoint, monkeypatch):
 
     assert (total("agentgraph_cost_usd_total"), total("agentgraph_requests_total")) == (usd, 1)
     assert total("agentgraph_tokens_total") == usage.total_tokens
+
+
+@asynccontextmanager
+async def served_alone(server, member):
+    models = {name: server.entry(name) for name in ("m0", "m1")}
+    async with (
+        serving(agentgraph.load({"models": models, "team": [{"name": "a", **member}]}), Door(port=0)) as url,
+        openai.AsyncOpenAI(base_url=url, api_key="unused") as client,
+    ):
+        yield client
+
+
+async def test_an_apps_seat_falls_back_and_its_tokens_count_once(endpoint):
+    async def app(task, inbox):
+        reply = await agentgraph.client().chat.completions.create(**QUIZ | {"model": "seat"})
+        return reply.choices[0].message.content
+
+    server = endpoint(lambda body: server.error(503, "", "") if body["model"] == "m0" else "Answer: B")
+    async with served_alone(server, {"function": app, "seats": {"seat": ["m0", "m1"]}}) as client:
+        reply = await client.chat.completions.create(**QUIZ)
+        families = text_string_to_metric_families((await get(client, "/metrics"))[1])
+    assert (reply.choices[0].message.content, reply.degraded[0]["fallback"]) == ("B", "m1")
+    samples = [one for family in families for one in family.samples]
+    assert sum(one.value for one in samples if one.name.endswith("tokens_total")) == reply.usage.total_tokens
+
+
+async def test_a_writer_runs_its_own_tools_and_hands_back_the_clients(endpoint):
+    def locate() -> str:
+        """The user's city."""
+        return "Oslo"
+
+    def reply(body):
+        last = body["messages"][-1]
+        name, arguments = ("weather", {"city": last["content"]}) if last["role"] == "tool" else ("locate", {})
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        return respond(body, tool_calls=[{"id": name, "type": "function", "function": function}])
+
+    chat = [{"role": "user", "content": "Cold here?"}]
+    async with (
+        served_alone(endpoint(reply), {"role": "solver", "model": "m0", "tools": [locate]}) as client,
+        client.chat.completions.stream(model="team", messages=chat, tools=TOOLS) as events,
+    ):
+        (call,) = (await events.get_final_completion()).choices[0].message.tool_calls
+    assert (call.function.name, call.function.arguments) == ("weather", '{"city": "Oslo"}')

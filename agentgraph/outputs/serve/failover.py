@@ -70,7 +70,8 @@ class Failover:
         try:
             requests = next(steps)
             while True:
-                requests = steps.send(await all_of(self._ask(request, phase) for request in requests))
+                asking = [self._ask(request, phase) for request in requests]
+                requests = steps.send([await asking[0]] if len(asking) == 1 else await all_of(asking))
         except StopIteration as stop:
             return cast(T, stop.value)
 
@@ -84,7 +85,8 @@ class Failover:
                 break
             request = request or asked  # nothing else is left to try
             line = _Line(asked.on_delta)
-            reply = await self._call(replace(request, on_delta=asked.on_delta and line.say), lost, phase)
+            sent = replace(request, on_delta=line.say) if asked.on_delta else request
+            reply = await self._call(sent, lost, phase)
             line.listener = None
             if line.used:  # no other model could go on from what a client has read
                 break

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TextIO, TypeVar
 
@@ -16,7 +17,7 @@ from pydantic import BaseModel
 from agentgraph.errors import AgentGraphError, InputError
 from agentgraph.events import Callback, Event, ignore
 from agentgraph.files import writing
-from agentgraph.graph.topology import DECISION
+from agentgraph.graph.topology import DECISION, Topology
 from agentgraph.llm.openai import OpenAIModel
 from agentgraph.llm.steps import Steps
 from agentgraph.outputs.guard import Door, Unanswered, admitting, explained, explaining, refusal, turned_away
@@ -37,6 +38,8 @@ from agentgraph.team.vote import Plurality
 BODY_SECONDS = 30  # so that a stalled upload cannot hold its place for ever
 DEADLINE = 300.0  # seconds. Half of what the `openai` client waits, and enough for models that reason
 LOOPBACK = Door()
+
+_pruned = lru_cache(maxsize=64)(Topology.pruned)
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -163,11 +166,11 @@ class _Routes:
             raise InputError("No model that writes this team's answer can call tools. Leave out `tools`.")
         prose = task.kind == "free" and not task.choices
         needed = authors.keys() if len(authors) == 1 and (prose or asked.tools) else ()
-        # A defence or a role's `revise` may yet change the words, and other kinds of answer are picked out.
-        verbatim = not self.defence and not any(agent.role.revise for agent in authors.values())
+        # A defence, `revise` or a role's tools may yet change the words. Other answers are picked out.
+        verbatim = not self.defence and not any(one.role.revise or one.role.tools for one in authors.values())
         live = relay and len(authors) == 1 and verbatim and (prose or task.kind == "json")
         rollout = replace(rollout, write=Writing(asked, relay.hear if relay and live else None))
-        deadline, graph = time.monotonic() + self.deadline, rollout.topology.pruned(team.rounds)
+        deadline, graph = time.monotonic() + self.deadline, _pruned(rollout.topology, team.rounds)
         runner = Failover(self.models.caller, self.models.health, team, graph, deadline, needed)
         transcript = await self._answer(runner, team, rollout)
         calling = elected_calls(transcript) if asked.tools else None

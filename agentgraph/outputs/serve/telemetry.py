@@ -89,7 +89,9 @@ class Telemetry:
                 if outcome != "ok":
                     span.set_status(StatusCode.ERROR)
                     span.set_attribute("error.type", outcome)
-            usd = priced(reply, self._setup.models, request).usd if settings else None
+            if not settings:  # a function's own calls have their spans and counts
+                return reply
+            usd = priced(reply, self._setup.models, request).usd
             self._tokens.labels(name, "input").inc(reply.input_tokens or 0)
             self._tokens.labels(name, "output").inc(reply.output_tokens or 0)
             if usd is not None:

@@ -39,7 +39,9 @@ class Writing:
 
     def _as_sent(self, request: Request, agent: Agent, task: Task) -> Request:
         """Only `body` changes, so a model that reads plain text still gets the chat as context."""
-        request, chat = replace(request, on_delta=self.on_delta), self.chat
+        if request.member != agent.name:  # the run of one of its own tools
+            return request
+        request, chat = replace(request, on_delta=self.on_delta) if self.on_delta else request, self.chat
         if len(chat.messages) == 1 and not chat.fields:
             return request
         alone = replace(task, context=chat.task.context)
