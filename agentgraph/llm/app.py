@@ -89,9 +89,10 @@ class AppRun(App):
         phase: str,
         wanted: Callable[[], bool],
         on_first: Callable[[], None],
+        on_reply: Callable[[Reply], None],
     ) -> None:
         super().__init__(caller, request.choices, phase)
-        self.request, self._wanted, self._on_first = request, wanted, on_first
+        self.request, self._wanted, self._on_first, self._on_reply = request, wanted, on_first, on_reply
         self._loop = asyncio.get_running_loop()
         self._halt: asyncio.Future[Exception] = self._loop.create_future()
         self._asked: Counter[tuple[str, bytes]] = Counter()
@@ -194,6 +195,7 @@ class AppRun(App):
         finally:
             self._open.discard(asyncio.current_task())
             self._idle_since = time.perf_counter()
+        self._on_reply(reply)
         self._seconds = max(self._seconds, start + reply.seconds)
         self.repeatable &= reply.failure in (None, "refused")
         used, charged = counted(reply, request), usage(reply, worst)

@@ -158,7 +158,8 @@ class Sender:
                 limit.spent -= one
 
         self._journal.begin(phase)
-        run = AppRun(self._caller, request, phase, lambda: bool(call.waiters), uncount)
+        heard = self._lane(request.model).heard  # a function whose calls are answered is not silent
+        run = AppRun(self._caller, request, phase, lambda: bool(call.waiters), uncount, heard)
         call.sent = True
         try:
             attempt = _timed(model, request, tolerant=False)
@@ -166,7 +167,7 @@ class Sender:
         finally:
             call.sent = False
         call.repeatable = run.repeatable
-        self._lane(request.model).heard(reply)
+        heard(reply)
         if not run.called:
             self._journal.unsaved[phase] += Tally.of(reply, model)
         return reply
