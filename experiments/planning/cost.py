@@ -107,7 +107,7 @@ async def market(folder: Path, panel: str, rows: int, seed: int) -> dict:
     )
     models = {f"m{k}": model(name) for k, name in enumerate(codes.columns)}
     team, started = (
-        Team([Agent(name, Role(prompt=""), name) for name in models], seed=seed),
+        Team([Agent(name, Role(prompt="Solve it."), name) for name in models], seed=seed),
         time.process_time(),
     )
     result = await trained(models, team, seen, rows * usd.sum(axis=1).mean(), Grader())

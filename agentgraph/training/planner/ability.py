@@ -23,11 +23,11 @@ class Ability(NamedTuple):
     silence: Tensor  # the chance that a miss is no answer at all
 
     @classmethod
-    def of(cls, x: Tensor) -> "Ability":
-        """The priors: each line turns standard normals into a trait."""
-        level, spread, discrimination, tilt, lying, distraction, silence = x.unbind(-1)
+    def of(cls, x: Tensor, dearness: Tensor) -> "Ability":
+        """The priors: each line turns standard normals into a trait. `dearness` is a centred log price."""
+        level, spread, premium, discrimination, tilt, lying, distraction, silence = x.unbind(-1)
         return cls(
-            PRIORS.spread * (PRIORS.spread_doubt * spread).exp() * level,
+            PRIORS.spread * (PRIORS.spread_doubt * spread).exp() * level + (0.3 + 0.35 * premium) * dearness,
             (2 + 0.9 * discrimination).clamp(min=0),
             0.4 * tilt,
             1 - 0.995 * ((lying - 1) / 0.4).clamp(0, 1),  # most never lie, and half of the rest always do
@@ -82,11 +82,12 @@ class AbilityModel:
         self._pool = Chains([0.0, 0.0], 1, generator)  # the share of trivial tasks, and its rise with rarity
         self.difficulty = torch.empty(CHAINS, 0)  # [chains, T]
         self.distractor = torch.empty(CHAINS, 0, dtype=torch.long)  # [chains, T]
+        self.dearness = torch.zeros(respondents)  # how far a price foretells ability is learned
         self.rarity = self.options = torch.empty(0)  # [T]
 
     @property
     def traits(self) -> Ability:
-        return Ability.of(self._respondents.x)
+        return Ability.of(self._respondents.x, self.dearness)
 
     def knows(self, who: Tensor, task: Tensor) -> Tensor:
         """P(right) [chains, R] for R pairs of a respondent and a task."""
@@ -118,7 +119,7 @@ class AbilityModel:
             return x.new_zeros(x.shape[:2]).index_add_(1, seen.task, log_chance(traits, difficulty))
 
         def by_respondent(x: Tensor) -> Tensor:
-            proposed = Ability.of(x)
+            proposed = Ability.of(x, self.dearness)
             missed = proposed.pick(who).miss_chance(answer, distractor, options[task]) + right + 1e-6
             total = x.new_zeros(x.shape[:2]).index_add_(1, who, missed.log())
             return total.index_add_(1, seen.who, log_chance(proposed.pick(seen.who), difficulty))

@@ -45,7 +45,10 @@ class Behaviour:
         self.coverage = 0.0  # the share of tasks that any of the five best gets right
         self._curves = torch.empty(0)  # [respondents, SHIFTS]: the accuracy under each shift
         self.anchors: defaultdict[MotifPosterior, dict[int, float]] = defaultdict(dict)  # p₀ by task
-        self._draw, chance = rng("motifs", team.seed), min(0.5, PRIORS.motifs / len(self.roster.listeners))
+        roles = {(agent.role.prompt, agent.role.render) for agent in team.agents.values()}
+        alike = len(roles) == 1 and all(agent.role.prompt for agent in team.agents.values())
+        expected = PRIORS.motifs * (PRIORS.interchangeable if alike else 1)
+        self._draw, chance = rng("motifs", team.seed), min(0.5, expected / len(self.roster.listeners))
         # For each listener, a posterior over motifs, and one more for each motif that is established.
         self.layers = {name: self._layer(name, chance, frozenset()) for name in self.roster.listeners}
 
@@ -58,6 +61,9 @@ class Behaviour:
         seen, first = self.observations, not len(self.weights)
         indirect = None if first else self._indirect(self._read())
         self.program, self.solo, self.weights = program, seen.solo_table(program), seen.sampler.weights()
+        dollars = torch.tensor([seen.objective.turn(program, node).usd for node, _ in self.roster.respondents])
+        if dollars.all():
+            self.ability.dearness = dollars.log() - dollars.log().mean()
         self.ability.update(self.solo, seen.options(), self.weights, SWEEPS * (1 + 3 * first), indirect)
         self._calibrate()
         if read := self._read():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Priors:
     # The share of each trait's variance that a team has in common, in the order of `Ability` and `Manner`.
-    ability_pooling: tuple[float, ...] = (0.0, 0.6, 0.92, 0.5, 0.1, 0.4, 0.3)
+    ability_pooling: tuple[float, ...] = (0.0, 0.6, 0.98, 0.92, 0.5, 0.1, 0.4, 0.3)
     manner_pooling: tuple[float, ...] = (0.9, 0.6, 0.5, 0.25, 0.4)
     spread: float = 0.45  # of the members' log-odds, and the standard deviation of its log
     spread_doubt: float = 0.7
@@ -20,6 +20,7 @@ class Priors:
     surprise: float = 0.02  # the share of answers that follow no rule
 
     motifs: float = 0.9  # expected in a team, and at most a half for any listener
+    interchangeable: float = 0.2  # times as many where all have one role, and so no knowledge of their own
     further_motif: float = 0.5  # the chance that an established one can be extended
     offset: float = 0.5  # how far the listening model may be off about a listener, in log-odds
     motif_sizes: tuple[float, ...] = (0.4, 0.14, 0.05, 0.008)  # the mass of each shape of 1, 2, … links
