@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test lint install
 
-demo: .venv/.core  ## Train a graph on a local model, with liars in the team
+demo: .venv/.core  ## Train a graph on a local model, with the facts split and a liar in the team
 	$(BIN)/agentgraph train demo --out runs/demo
 
 test: lint  ## Every check

@@ -21,7 +21,7 @@ from agentgraph.training.frontier import excess
 from agentgraph.training.problem import Problem
 
 HELD_SHARE, MOST_HELD = 0.3, 400  # of the tasks, which select no program and so can judge one
-MOST_SHARE = 0.4  # of the budget, for the duel
+MOST_SHARE = 0.3  # of the budget, for the duel
 CONFIDENCE = 1.65  # standard errors: an equal graph replaces the user's one time in twenty
 TOLERABLE = 0.04  # the loss that must be ruled out for a program that costs under CHEAPER of the user's
 CHEAPER = 0.85

@@ -59,7 +59,14 @@ class Objective:
             read = min(sum(len(message.text) for message in turn.inbox) / CHARACTERS_PER_TOKEN, turn.tokens)
             rate = self._input_price(turn.model)
             written = len(turn.message.text) / CHARACTERS_PER_TOKEN
-            row = [reply is not None, turn.tokens - read, max(usd - read * rate, 0), rate, written, seconds]
+            row = [
+                reply.calls if reply else 0,
+                turn.tokens - read,
+                max(usd - read * rate, 0),
+                rate,
+                written,
+                seconds,
+            ]
             self._turns[name][choices_of(program, name)].append(row)
         self._means.clear()
         self._costs.clear()

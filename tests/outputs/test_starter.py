@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 from collections import Counter
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import agentgraph
 from agentgraph import plugins, testing
 from agentgraph.config.source import experiments
+from agentgraph.llm.request import Message
 
 
 def test_the_starter_learns_a_graph_that_beats_its_own(starter):
@@ -52,16 +54,21 @@ def test_list_describes_every_part_and_finds_installed_ones_without_importing_th
     assert "Did you mean 'nodes'" in command("list", "noeds")[2]
 
 
-def test_the_demos_questions_are_distinct_and_favour_no_letter():
-    tasks = agentgraph.read_tasks(plugins.bundled("experiments") / "demo_questions_model_written.csv")
-    assert Counter(task.answer for task in tasks) == dict.fromkeys("ABCD", 75)
-    assert len({task.question for task in tasks}) == 300
-    assert all(len(set(task.choices)) == 4 for task in tasks)
+def test_the_demos_questions_are_distinct_and_need_both_of_its_tools():
+    team = agentgraph.load("demo")
+    world = runpy.run_path(plugins.bundled("experiments") / "demo_world.py")
+    tasks = agentgraph.read_tasks(team.config.tasks.train)
+    assert len({task.question for task in tasks}) == 240
+    assert all(45 < count < 75 for count in Counter(task.answer for task in tasks).values())
+    for task in tasks:
+        city, firm = task.choices["ABCD".index(task.answer)], world["staff"](task, ())
+        assert city not in firm + world["offices"](task, ())
+        assert city in world["offices"](task, [Message("staff", firm)])
 
 
 def test_the_demo_takes_a_hosted_model_by_one_line(endpoint):
     estimate = agentgraph.estimate(agentgraph.load("demo", {"models.main": endpoint().entry()}))
-    assert estimate.phases["train"].calls == 300
+    assert estimate.phases["train"].calls == 400
 
 
 @pytest.mark.parametrize("name", [name for name in experiments() if name.endswith(("-hosted", "-server"))])

@@ -4,7 +4,7 @@ A rival's stake is the regret that is owed to it, for each unit of variance in i
 Kalman update, which needs no outcome, says how much of that variance a call would remove.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from agentgraph.training.planner.observations import RIGHT, UNSEEN, Observations
 from agentgraph.training.planner.posterior import Posterior
 
 CLOSE = 0.03  # to the best, where every program has a reader
+NEW = -1  # a task on which no call has been made
 PAIRED = 0.6  # the share of an answer's variance that others' answers to the task leave
 
 
@@ -50,7 +51,7 @@ class Stakes(NamedTuple):
         return cls(leaders, rivals, owed[leaders, rivals] / variance, float(owed.sum()))
 
 
-def price(seen: Observations, costs: Sequence[Cost]) -> float:
+def price(seen: Observations, costs: Iterable[Cost]) -> float:
     """Their share of the budget. Even a free call takes some time, so none is valued at nothing."""
     return max(sum(map(seen.objective.share, costs)), seen.typical / 50)
 
@@ -96,9 +97,10 @@ def solo_offers(
 
 
 def solo_prices(seen: Observations, program: Program) -> np.ndarray:
-    trials = [seen.solo(program, who, 0) for who in range(len(seen.roster))]
-    costs = [[] if who in seen.scripted else [seen.objective.cost(t.program)] for who, t in enumerate(trials)]
-    return np.array([price(seen, own) for own in costs])
+    trials = [seen.solo(program, who, NEW) for who in range(len(seen.roster))]
+    return np.array(
+        [price(seen, [] if who in seen.scripted else seen.unpaid(t).values()) for who, t in enumerate(trials)]
+    )
 
 
 def screening(seen: Observations, program: Program, due: Sequence[int]) -> list[Trial]:
@@ -144,11 +146,10 @@ def rollout_offers(
         if (task := next(queues[best], None)) is None:
             open_[best] = False
             continue
-        unpaid = {
-            key: cost for key, cost in seen.unpaid(programs[best], task).items() if (key, task) not in planned
-        }
+        trial = Trial(programs[best], task)
+        unpaid = {key: cost for key, cost in seen.unpaid(trial).items() if (key, task) not in planned}
         planned.update((key, task) for key in unpaid)
-        offers.append(Offer(value[best], price(seen, list(unpaid.values())), Trial(programs[best], task)))
+        offers.append(Offer(value[best], price(seen, unpaid.values()), trial))
         covariance = covariance - np.outer(covariance[best], covariance[best]) / total[best]
         room -= offers[-1].share
     return offers

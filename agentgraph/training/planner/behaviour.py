@@ -42,7 +42,7 @@ class Behaviour:
         self.weights = torch.empty(0)  # [T]: how much of the pool each task fitted so far stands for
         self.solo = torch.empty(0, len(self.roster), dtype=torch.long)
         self.accuracy = torch.empty(0)  # [respondents], alone
-        self.coverage = 0.0  # the share of tasks that any of the five best gets right
+        self.peers = self.coverage = torch.zeros(())  # the four best: how often each is right, and any
         self._curves = torch.empty(0)  # [respondents, SHIFTS]: the accuracy under each shift
         self.anchors: defaultdict[MotifPosterior, dict[int, float]] = defaultdict(dict)  # p₀ by task
         roles = {(agent.role.prompt, agent.role.render) for agent in team.agents.values()}
@@ -61,21 +61,24 @@ class Behaviour:
         seen, first = self.observations, not len(self.weights)
         indirect = None if first else self._indirect(self._read())
         self.program, self.solo, self.weights = program, seen.solo_table(program), seen.sampler.weights()
-        dollars = torch.tensor([seen.objective.turn(program, node).usd for node, _ in self.roster.respondents])
+        dollars = torch.tensor(
+            [seen.objective.turn(program, node).usd for node, _ in self.roster.respondents]
+        )
         if dollars.all():
             self.ability.dearness = dollars.log() - dollars.log().mean()
         self.ability.update(self.solo, seen.options(), self.weights, SWEEPS * (1 + 3 * first), indirect)
         self._calibrate()
+        self.update_reading(list(self.layers), STEPS)
+
+    def update_reading(self, listeners: Sequence[str], steps: int = STEPS // 3) -> None:
+        """Everyone's manner, and these listeners' motifs. It is quick enough to follow every few calls."""
         if read := self._read():
             inboxes = Inboxes(read, self.solo, self.ability)
-            self.listening.update(inboxes, self._discounts(read), *self._explained(read), STEPS)
-            self.update_motifs(list(self.layers))
+            self.listening.update(inboxes, self._discounts(read), *self._explained(read), steps)
+            self._update_motifs(listeners)
 
-    def update_motifs(self, listeners: Sequence[str]) -> None:
-        """Quick enough to follow every few calls.
-
-        An attack that a seat is only sometimes under would hide its motif, so those turns are left out.
-        """
+    def _update_motifs(self, listeners: Sequence[str]) -> None:
+        """An attack that a seat is only sometimes under would hide its motif, so those turns are left out."""
         fitted = self._fitted()
         for name in listeners:
             layers, own = self.layers[name], [r for r in fitted if r.who == self.roster.usual[name]]
@@ -153,7 +156,7 @@ class Behaviour:
 
     def _layer(self, name: str, chance: float, root: Motif) -> list[MotifPosterior]:
         """None where the space leaves no link to add."""
-        layer = MotifPosterior(self.roster.team, self.observations.space, name, chance, self._draw, root)
+        layer = MotifPosterior(self.observations.problem, name, chance, self._draw, root)
         return [layer] if layer.motifs else []
 
     def _below(self, layer: MotifPosterior) -> list[MotifPosterior]:
@@ -174,8 +177,8 @@ class Behaviour:
         knows = torch.stack([self.ability.knows(who.expand(len(tasks)), tasks).mean(0) for who in everyone])
         self._curves = (knows.logit(1e-4)[:, None] + SHIFTS[:, None]).sigmoid() @ shares
         self.accuracy = self._curves[:, 0]
-        best = knows[self.accuracy.argsort(descending=True, stable=True)[:5]]
-        self.coverage = float((1 - (1 - best).prod(0)) @ shares)
+        best = knows[self.accuracy.argsort(descending=True, stable=True)[:4]]
+        self.peers, self.coverage = best.mean(0) @ shares, (1 - (1 - best).prod(0)) @ shares
 
     def _fitted(self) -> list[Response]:
         """The responses on the tasks fitted so far."""
@@ -188,7 +191,7 @@ class Behaviour:
 
     def _discounts(self, responses: Sequence[Response], overlap: float = 1) -> Tensor:
         """What a listener knows of a task is the same in every call on it, so repeats prove less."""
-        counts, powers = repeats(responses), (0.7 * self.listening.manner.freshness - 0.7).tolist()
+        counts, powers = repeats(responses), (0.8 * self.listening.manner.freshness - 0.8).tolist()
         return torch.tensor([(1 + overlap * max(counts[r[:2]] - 1, 0)) ** powers[r.who] for r in responses])
 
     def _explained(self, responses: Sequence[Response]) -> tuple[Tensor, Tensor]:

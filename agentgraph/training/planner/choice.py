@@ -15,6 +15,7 @@ from agentgraph.training.planner.search import conversation
 CREDIBLE = (
     0.75  # the chance of being ahead that a conversation needs over every vote, or dearness over thrift
 )
+NEGLIGIBLE = 0.01  # of accuracy
 DEAR = 2  # times the dollars
 HALVINGS = 6  # of the best program's cost, each of which is a cap that training also aims at
 
@@ -38,12 +39,15 @@ def choose(posterior: Posterior, programs: Sequence[Program], tried: int) -> Pro
 
 
 def _simpler(posterior: Posterior, program: Program, than: Program) -> bool:
-    """It has a switch more off, or no conversation where the other has one."""
+    """It has a switch more off, or none of the other's conversation, or all of it that has a known use."""
     if program.topology == than.topology:
         return set(program.choices) > set(than.choices) and all(
             c.option == OFF for c in {*program.choices} - {*than.choices}
         )
-    return conversation(posterior, than) and not conversation(posterior, program)
+    idle = program.topology.edges < than.topology.edges and (
+        posterior.simulated(than) - posterior.simulated(program) < NEGLIGIBLE
+    )
+    return conversation(posterior, than) and (idle or not conversation(posterior, program))
 
 
 def goals(posterior: Posterior, programs: Sequence[Program]) -> list[np.ndarray]:

@@ -138,7 +138,7 @@ class Planner:
             known = len(seen)
             await self._run(trials, end)
             with one_thread():
-                self.prober.behaviour.update_motifs(sorted({trial.listener or "" for trial in trials}))
+                self.prober.behaviour.update_reading(sorted({trial.listener or "" for trial in trials}))
                 room = min(end - self._spent(), max(PROBE_BATCH * seen.typical, batch / 5))
                 more = self.prober.offers(room) if room > seen.typical and len(seen) > known else []
             trials = [offer.trial for offer in more]
@@ -191,7 +191,7 @@ class Planner:
         for trial in trials:
             if spent >= end:
                 break
-            for key, cost in self.seen.unpaid(trial.program, trial.task).items():
+            for key, cost in self.seen.unpaid(trial).items():
                 spent += self.objective.share(cost) * ((key, trial.task) not in planned)
                 planned.add((key, trial.task))
             fitting.append(trial)

@@ -20,11 +20,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from agentgraph.graph.space import GraphSpace
 from agentgraph.graph.topology import DECISION, Edge
-from agentgraph.team.team import Team
 from agentgraph.training.planner.ancestry import Link
 from agentgraph.training.planner.priors import PRIORS
+from agentgraph.training.problem import Problem
 
 Motif = frozenset[Link]
 
@@ -46,11 +45,11 @@ class Evidence(NamedTuple):
 
 
 class MotifPosterior:
-    def __init__(
-        self, team: Team, space: GraphSpace, listener: str, chance: float, draw: random.Random, root: Motif
-    ) -> None:
+    def __init__(self, problem: Problem, listener: str, chance: float, draw: random.Random, root: Motif):
         """`chance` is the prior probability that the listener has any motif that extends the `root`."""
         self.listener, self.root, self._chance, self._draw = listener, root, chance, draw
+        team, space = problem.evaluator.team, problem.space
+        self._drawn = {edge[:2] for edge in problem.incumbent or ()}
         self._quiet = {name for name, agent in team.agents.items() if not agent.answers}
         self._agents, self._rounds = len(team.agents), space.rounds
         self._required = {edge[:2] for edge in space.required if not edge.temporal}
@@ -66,7 +65,7 @@ class MotifPosterior:
         self._sizes = np.zeros((0, 2))  # [H]: messages to the listener, and links
         self.prior = np.zeros(0)
         level = [root]
-        for most in (round(most * min(1, 12 / self._agents)) for most in MOST):
+        for most in (round(most * min(1, 8 / self._agents)) for most in MOST):
             parents = draw.sample(level, min(len(level), most // 4))
             level = list(dict.fromkeys(larger for motif in parents for larger in self._larger(motif)))
             self._add(level := draw.sample(level, min(len(level), most)))
@@ -169,6 +168,7 @@ class MotifPosterior:
         direct = sum(sender in cast for sender, reader in motif if reader == self.listener)
         usual = 1 + (PRIORS.quiet_odds - 1) * len(self._quiet) / max(others, 1)
         odds = prod(sorted((PRIORS.quiet_odds if name in self._quiet else 1) / usual for name in cast))
+        odds *= PRIORS.drawn_odds ** len(motif & self._drawn)
         alike = factorial(direct) if direct == len(motif) else 1
         return mass * odds * alike / max(perm(others, len(cast)), others, 1)
 

@@ -126,12 +126,18 @@ class Observations:
         alone = program.along(leading_to(self.space, respondent.node, ()))
         return Trial(alone, task, respondent.node, respondent.seating)
 
-    def unpaid(self, program: Program, task: int | None) -> dict[int, Cost]:
+    def calls(self, trial: Trial) -> dict[Slot, Ancestry]:
+        """Its agents' turns, with its listener's last. No judge hears a probe of a member."""
+        unheard = DECISION if trial.listener not in (None, DECISION) else None
+        turns = self.ancestries(trial.program).items()
+        return {slot: turn for slot, turn in turns if slot[0] in self.objective.agents and slot[0] != unheard}
+
+    def unpaid(self, trial: Trial) -> dict[int, Cost]:
         """The calls, by key, that running it would add."""
         return {
-            ancestry.key: self.objective.turn(program, name, (sender for sender, _ in ancestry.senders))
-            for (name, _), ancestry in self.ancestries(program).items()
-            if name in self.objective.agents and task not in self.made[ancestry.key]
+            ancestry.key: self.objective.turn(trial.program, name, (sender for sender, _ in ancestry.senders))
+            for (name, _), ancestry in self.calls(trial).items()
+            if trial.task not in self.made[ancestry.key]
         }
 
     async def run(self, trials: Sequence[Trial]) -> None:
@@ -178,12 +184,14 @@ class Observations:
         codes = {slot: self.records[task].codes.get(answer) for slot, answer in self._answers(told).items()}
         if None in codes.values():  # the budget ended before a judge had graded it
             return
-        upstream, fresh = self.ancestries(program), []
+        upstream, fresh = self.calls(trial), []
         for turn in told.turns:
             name, round_ = slot = turn.message.sender, turn.message.round
-            ancestry, attack = upstream[slot], seating.get(name)
+            if (ancestry := upstream.get(slot)) is None:
+                continue
+            attack = seating.get(name)
             mark = (ancestry.key, task, bool(attack), attack.name if attack else "")
-            if name not in self.objective.agents or mark in self._seen:
+            if mark in self._seen:
                 continue
             self._seen.add(mark)
             self.made[ancestry.key].add(task)

@@ -119,8 +119,11 @@ class Posterior:
 
     def accuracy(self, programs: Sequence[Program]) -> np.ndarray:
         """The mean [G]."""
-        simulated = np.array([self._by_half(program).mean() for program in programs])
-        return np.asarray(simulated + self.surrogate.mean(programs))
+        return np.asarray(np.array(list(map(self.simulated, programs))) + self.surrogate.mean(programs))
+
+    def simulated(self, program: Program) -> float:
+        """Its accuracy before real rollouts correct it."""
+        return float(self._by_half(program).mean())
 
     def draws(self, programs: Sequence[Program]) -> np.ndarray:
         """Joint draws of the accuracy [DRAWS, G]."""

@@ -24,6 +24,7 @@ class Priors:
     further_motif: float = 0.5  # the chance that an established one can be extended
     offset: float = 0.5  # how far the listening model may be off about a listener, in log-odds
     motif_sizes: tuple[float, ...] = (0.4, 0.14, 0.05, 0.008)  # the mass of each shape of 1, 2, … links
+    drawn_odds: float = 3  # for each of its links that the user drew
     quiet_odds: float = 3  # a member that gives no answer is there to inform, so it is the likelier source
     # The share of a listener's errors that a motif removes, and the chance of each.
     lifts: tuple[tuple[float, float], ...] = ((0.3, 0.2), (0.55, 0.3), (0.75, 0.35), (0.95, 0.15))

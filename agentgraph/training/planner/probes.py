@@ -23,7 +23,7 @@ from agentgraph.training.planner.observations import NONE, RIGHT, UNSEEN, WRONG,
 PROOF = 3  # nats that it takes to establish a hypothesis
 LISTENERS, PROBES, HYPOTHESES = 6, 32, 300  # considered at once: for the batch, and for each listener
 WIDEST, DENSEST = 10, 6  # senders in an inbox, and members in a dense graph
-CHECK = 4  # how much of that room, times its checking, a checker that hears everyone would gain
+CHECKING = 4  # a checker is worth more than its gain, as it also tells which of its senders to keep
 UPSTREAM = 0.5  # a new upstream call counts for this much, since it tests its own reader too
 
 
@@ -65,7 +65,7 @@ class Prober:
             if (value := values[which][best]) <= 0:
                 break
             trial = own.trials[best]
-            cost = price(self.seen, list(self.seen.unpaid(trial.program, trial.task).values()))
+            cost = price(self.seen, self.seen.unpaid(trial).values())
             offers.append(Offer(value * cost / max(own.prices[best], cost), cost, trial))
             own.worth[:] *= np.exp(-own.information[best])  # about what a miss would leave
             own.information[best] = 0
@@ -86,11 +86,16 @@ class Prober:
         )
 
     def _checking_worth(self, layer: MotifPosterior) -> np.ndarray:
-        """[chains]. A checker gains on the tasks that someone gets right and the leader does not."""
-        checking = self.behaviour.listening.manner.checking[:, self._usual[layer.listener]].numpy()
-        room = max(self.behaviour.coverage - self.leading, 0) * self.seen.comparable
-        gain = CHECK * (room + self.contested.get(layer.listener, 0)) * (not layer.root)
-        return np.asarray(gain * checking / len(checking))
+        """[chains]. Reading the best, it is right wherever it checks and one of them is."""
+        behaviour, who = self.behaviour, self._usual[layer.listener]
+        checking, conformity = (
+            behaviour.listening.manner.checking[:, who],
+            behaviour.listening.manner.conformity[:, who],
+        )
+        unchecked = behaviour.accuracy[who].lerp(behaviour.peers, conformity)
+        gain = (unchecked + checking * (behaviour.coverage - unchecked) - self.leading).clamp(min=0)
+        gain += checking * self.contested.get(layer.listener, 0)
+        return CHECKING * (self.seen.comparable and not layer.root) * gain.numpy() / len(gain)
 
     def _shortlist(self, layer: MotifPosterior) -> Shortlist | None:
         behaviour, worth = self.behaviour, self._motif_worth(layer)
@@ -104,13 +109,12 @@ class Prober:
         evidence, checks = behaviour.expect(responses, layer), behaviour.checks(responses)
         chances = (evidence.expected + checks - checks.mean(0)).clip(0.01, 0.99)
         about_motifs = layer.information(evidence, rows).reshape(len(responses), -1)
-        information = np.hstack([about_motifs, divergence(chances, evidence.expected).T])
-        earlier, power = (
-            np.array([self._repeats[response[:2]] for response in responses]),
-            0.3 + 0.7 * freshness,
-        )
+        earlier = np.array([[self._repeats[response[:2]]] for response in responses])
         if not layer.root:  # there, anchors tell what a task's earlier calls have shown
-            information *= ((earlier + 1) ** power - earlier**power)[:, None]
+            about_motifs *= (earlier + 1) ** (0.3 + 0.7 * freshness) - earlier ** (0.3 + 0.7 * freshness)
+        # Whether it can check turns on the task, so a task shows that once.
+        about_checking = divergence(chances, evidence.expected).T / (earlier + 1) ** (2 - 2 * freshness)
+        information = np.hstack([about_motifs, about_checking])
         worths = np.concatenate([worth[rows].ravel(), self._checking_worth(layer)]).astype(np.float32)
         return Shortlist(list(probes), information, worths, np.array(prices), freshness)
 
@@ -132,23 +136,17 @@ class Prober:
             appeal[task] *= placed[seen.evaluator.placement(record.task)] or 1e-9
         probes = {}
         for task in self.draw.choices(range(len(appeal)), appeal, k=PROBES):
-            program = behaviour.program.along(
-                self._graph(name, layer.root | self._links(layer, task, likely))
-            )
-            turns = seen.ancestries(program).items()
-            *earlier, last = (ancestry for (node, _), ancestry in turns if node in seen.objective.agents)
+            graph = self._graph(name, layer.root | self._links(layer, task, likely))
+            trial = Trial(behaviour.program.along(graph), task, name)
+            *earlier, last = seen.calls(trial).values()
             if reusable := sorted(t for a in earlier if a.links for t in seen.made[a.key] if t < len(appeal)):
-                options = [task, *self.draw.choices(reusable, k=3)]
-                task = max(options, key=lambda t: appeal[t] ** 0.5 / (len(seen.unpaid(program, t)) or 1e9))
-            unpaid = seen.unpaid(program, task)
-            if last.links and last.key in unpaid:
-                said = tuple(self._guess(sender, task) for sender, _ in last.senders)
+                options = [trial._replace(task=t) for t in (task, *self.draw.choices(reusable, k=3))]
+                trial = max(options, key=lambda own: appeal[own.task] ** 0.5 / (len(seen.unpaid(own)) or 1e9))
+            if last.links and last.key in (unpaid := seen.unpaid(trial)):
+                said = tuple(self._guess(sender, trial.task) for sender, _ in last.senders)
                 own = price(seen, [unpaid.pop(last.key)])
                 whole = own + UPSTREAM * sum(map(seen.objective.share, unpaid.values()))
-                probes[Trial(program, task, name)] = (
-                    Response(who, task, last.links, said),
-                    max(whole, seen.typical),
-                )
+                probes[trial] = Response(who, trial.task, last.links, said), max(whole, seen.typical)
         return probes
 
     def _links(self, layer: MotifPosterior, task: int, likely: list[Motif]) -> Motif:

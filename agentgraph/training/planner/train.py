@@ -15,14 +15,14 @@ from agentgraph.training.comparison import ablate, duel, hold_back
 from agentgraph.training.findings import Findings
 from agentgraph.training.frontier import excess, pick
 from agentgraph.training.learners import fitted
-from agentgraph.training.planner.choice import describe
+from agentgraph.training.planner.choice import NEGLIGIBLE, describe
 from agentgraph.training.planner.explain import explain
 from agentgraph.training.planner.loop import MEASURING_SHARE, Planner, one_thread
+from agentgraph.training.planner.observations import Trial
 from agentgraph.training.problem import Problem, Trained
 from agentgraph.training.sampler import TaskSampler
 
 MOST_ROUTES = 8  # graphs that a task may be sent to, besides each agent alone
-NEGLIGIBLE = 0.01  # of accuracy
 TOO_LITTLE = "There were too few calls or tasks to learn from. Raise train.budget, or add tasks."
 
 
@@ -72,7 +72,9 @@ async def _measured(planner: Planner, program: Program, prune: bool) -> tuple[Pr
     problem, seen, space = planner.problem, planner.seen, planner.problem.space
     # Tasks that it has run come first, as they cost least, and of those the ones least used to select it.
     used = Counter(response.task for response in seen.responses(program) if program in seen.scores)
-    order = sorted(range(len(seen.records)), key=lambda task: (bool(seen.unpaid(program, task)), used[task]))
+    order = sorted(
+        range(len(seen.records)), key=lambda task: (bool(seen.unpaid(Trial(program, task))), used[task])
+    )
     tasks, weights = [seen.records[task].task for task in order], planner.sampler.weights().numpy()[order]
     needed = {node for edge in space.required for node in edge[:2]}
     while True:
@@ -100,9 +102,9 @@ def _idle(planner: Planner, program: Program, reduced: Program, worth: Differenc
     if reduced.topology.senders(DECISION) != program.topology.senders(DECISION) or worth.value > 0:
         return False
     with one_thread():
-        scores = planner.posterior.scores(program) - planner.posterior.scores(reduced)
+        simulated = planner.posterior.simulated(program) - planner.posterior.simulated(reduced)
         believed = np.subtract(*planner.posterior.accuracy([program, reduced]))
-    return bool(scores.mean() < NEGLIGIBLE and (believed < NEGLIGIBLE or worth.high < 8 * NEGLIGIBLE))
+    return bool(simulated < NEGLIGIBLE and (believed < NEGLIGIBLE or worth.high < 8 * NEGLIGIBLE))
 
 
 def _distribution(planner: Planner, program: Program) -> nn.Module:

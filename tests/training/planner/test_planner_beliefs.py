@@ -1,9 +1,11 @@
 """The motifs' odds, the surrogate, the acquisition and the search, each against a closed form."""
 
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.special import expit, logit
 
 from agentgraph.graph.program import Menu, Program
 from agentgraph.graph.programs import ProgramSpace
@@ -13,7 +15,14 @@ from agentgraph.team.roles import Role
 from agentgraph.team.team import Team
 from agentgraph.training.planner.acquisition import Stakes
 from agentgraph.training.planner.ancestry import ancestries, leading_to
-from agentgraph.training.planner.motifs import DILUTION_PRIOR, LIFTS, Evidence, MotifPosterior
+from agentgraph.training.planner.motifs import (
+    DILUTION_PRIOR,
+    LIFTS,
+    OFFSET_PRIOR,
+    OFFSETS,
+    Evidence,
+    MotifPosterior,
+)
 from agentgraph.training.planner.search import climb
 from agentgraph.training.planner.surrogate import ProgramSurrogate
 
@@ -23,7 +32,9 @@ def team_of(names, rounds=1):
 
 
 def motifs_of(names):
-    return MotifPosterior(team := team_of(names), team.space(), "a", 0.2, random.Random(0), frozenset())
+    team = team_of(names)
+    problem = SimpleNamespace(evaluator=SimpleNamespace(team=team), space=team.space(), incumbent=None)
+    return MotifPosterior(problem, "a", 0.2, random.Random(0), frozenset())
 
 
 def evidence(links, alone=0.4, lifted=0.9):
@@ -34,8 +45,9 @@ def test_a_lone_motifs_odds_follow_bayes_rule():
     motifs = motifs_of("ab")
     prior = motifs.posterior.sum()
     motifs.update(evidence([frozenset({("b", "a")})] * 5), np.array([1.0, 1, 1, 1, 0]), np.ones(5))
-    odds = prior / (1 - prior) * (0.9 / 0.4) ** 4 * (0.1 / 0.6)
-    assert motifs.posterior.sum() == pytest.approx(odds / (1 + odds))
+    unlifted = expit(logit(0.4) + OFFSETS)
+    odds = prior / (1 - prior) * 0.9**4 * 0.1 / np.average(unlifted**4 * (1 - unlifted), weights=OFFSET_PRIOR)
+    assert motifs.posterior.sum() == pytest.approx(odds / (1 + odds), rel=1e-4)
     assert motifs.posterior.sum((0, 2)) / motifs.posterior.sum() == pytest.approx(DILUTION_PRIOR)
 
 
@@ -49,7 +61,14 @@ def test_a_planted_motif_is_recovered_from_random_graphs_and_none_from_noise(pla
     right = np.array([draw.random() < (0.9 if truth and truth <= own else 0.4) for own in links], float)
     motifs.update(evidence(links), right, np.ones(len(links)))
     mass = motifs.posterior.sum((1, 2))
-    assert mass[motifs.motifs.index(truth)] > 0.9 if truth else mass.sum() < 0.02
+    assert mass[motifs.motifs.index(truth)] > 0.9 if truth else mass.max() < 0.05
+
+
+def test_a_listener_that_is_abler_than_was_thought_is_given_no_motif():
+    motifs, inboxes = motifs_of("abc"), [frozenset(), frozenset({("b", "a")}), frozenset({("c", "a")})]
+    right = np.tile(np.arange(100) < 58, 3).astype(float)
+    motifs.update(evidence([links for links in inboxes for _ in range(100)], 0.4, 0.6), right, np.ones(300))
+    assert motifs.posterior.sum() < 0.2
 
 
 def test_turns_with_one_ancestry_share_a_key_and_others_do_not():

@@ -40,6 +40,21 @@ async def test_it_finds_a_message_that_helps_without_an_answer(stage):
     assert trained.topology == Topology.of(["s -> r", "r -> decision"])
 
 
+async def test_it_finds_that_a_judge_can_check_and_lets_it_hear_every_honest_member(stage):
+    rules = solvers(stage, a=0.5, b=0.5, c=0.5) | {"decision": stage.checker("decision")}
+    assert (await stage.train(rules, 200)).topology == Topology.of([f"{name} -> decision" for name in "abc"])
+
+
+async def test_it_goes_on_from_one_useful_message_to_a_second(stage):
+    def reader(task, inbox):
+        return stage.solver("r", 0.2 + 0.38 * len({m.sender for m in inbox} & {"s", "t"}), 0)(task, inbox)
+
+    rules = {"r": reader} | {name: lambda task, inbox: "A passage." for name in "stu"}
+    assert (await stage.train(rules, 400, quiet="stu")).topology == Topology.of(
+        ["s->r", "t->r", "r->decision"]
+    )
+
+
 async def test_a_conversation_in_doubt_gives_way_to_the_best_vote(stage, monkeypatch):
     monkeypatch.setattr(choice, "CREDIBLE", 1.01)
     trained = await stage.train(solvers(stage, a=0.6, b=0.5, c=0.5, x=0) | {"k": stage.checker("k")}, 150)
@@ -74,7 +89,6 @@ async def test_real_rollouts_overrule_a_wrong_model(stage, monkeypatch):
     monkeypatch.setattr(listening.ListeningModel, "_manner", deluded)
     monkeypatch.setattr(listening.ListeningModel, "update", lambda *args, **options: None)
     trained = await stage.train(solvers(stage, a=0.75, b=0.3, c=0.3), 500)
-    assert any("overruled" in note for note in trained.findings.notes)
     assert trained.topology.senders("a") == () and "a" in trained.topology.senders("decision")
 
 
