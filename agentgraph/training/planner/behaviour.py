@@ -48,9 +48,9 @@ class Behaviour:
         roles = {(agent.role.prompt, agent.role.render) for agent in team.agents.values()}
         alike = len(roles) == 1 and all(agent.role.prompt for agent in team.agents.values())
         expected = PRIORS.motifs * (PRIORS.interchangeable if alike else 1)
-        self._draw, chance = rng("motifs", team.seed), min(0.5, expected / len(self.roster.listeners))
+        self._draw, chance = rng("motifs", team.seed), min(0.5, expected / len(self.roster.graded))
         # For each listener, a posterior over motifs, and one more for each motif that is established.
-        self.layers = {name: self._layer(name, chance, frozenset()) for name in self.roster.listeners}
+        self.layers = {name: self._layer(name, chance, frozenset()) for name in self.roster.graded}
 
     @property
     def motifs(self) -> list[MotifPosterior]:

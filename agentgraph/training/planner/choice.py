@@ -2,40 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from agentgraph.graph.program import OFF, Program
 from agentgraph.graph.topology import DECISION
 from agentgraph.stats import Estimate
+from agentgraph.training.comparison import CHEAPER
 from agentgraph.training.findings import FrontierPoint
 from agentgraph.training.planner.posterior import Posterior
 from agentgraph.training.planner.search import conversation
 
-CREDIBLE = (
-    0.75  # the chance of being ahead that a conversation needs over every vote, or dearness over thrift
-)
+CREDIBLE = 0.75  # the chance of being ahead that a program needs over a simpler or cheaper one
 NEGLIGIBLE = 0.01  # of accuracy
 DEAR = 2  # times the dollars
 HALVINGS = 6  # of the best program's cost, each of which is a cap that training also aims at
 
 
-def choose(posterior: Posterior, programs: Sequence[Program], tried: int) -> Program:
-    """The best on average, unless something much simpler or cheaper may well be as good."""
+def choose(posterior: Posterior, programs: Sequence[Program], tried: int, own: Program | None) -> Program:
+    """The best on average, unless something simpler, much cheaper or the user's `own` may well be as good."""
     programs = _eligible(posterior, programs, tried)
-    allowed = _within_caps(posterior, programs)
-    programs = [program for program, fits in zip(programs, allowed, strict=True) if fits]
+    programs = list(compress(programs, _within_caps(posterior, programs)))
     draws = posterior.draws(programs) - posterior.penalties(programs)
-    ranked = np.argsort(-draws.mean(0), kind="stable")
-    best, dollars = ranked[0], np.array([posterior.cost(program).usd for program in programs])
-    thrifty = posterior.objective.priced and posterior.observations.problem.settings.cost_weight > 0
-    for other in ranked[1:]:
-        modest = _simpler(posterior, programs[other], programs[best]) or (
-            thrifty and DEAR * dollars[other] <= dollars[best]
-        )
-        if modest and np.mean(draws[:, ranked[0]] > draws[:, other]) < CREDIBLE:
+    ranked, objective = np.argsort(-draws.mean(0), kind="stable"), posterior.objective
+    close = [
+        programs[other] for other in ranked[1:] if np.mean(draws[:, ranked[0]] > draws[:, other]) < CREDIBLE
+    ]
+
+    def saves(program: Program, than: Program, share: float) -> bool:
+        new, old = (objective.amount(posterior.cost(one)) for one in (program, than))
+        return objective.problem.settings.cost_weight > 0 and new < share * old
+
+    best = programs[ranked[0]]
+    for other in close:
+        if _simpler(posterior, other, best) or (objective.priced and saves(other, best, 1 / DEAR)):
             best = other
-    return programs[best]
+    return own if own and own in close and not saves(best, own, CHEAPER) else best
 
 
 def _simpler(posterior: Posterior, program: Program, than: Program) -> bool:

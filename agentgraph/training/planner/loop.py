@@ -97,7 +97,7 @@ class Planner:
         self.posterior = Posterior(residuals, size)
         if self._escalates():
             self.programs = list(dict.fromkeys([*self.programs, *self._cascades(rough, final)]))
-        self.leader = choose(self.posterior, self.programs, TRIED * final)
+        self.leader = choose(self.posterior, self.programs, TRIED * final, self.incumbent)
         accuracy = float(self.posterior.accuracy([self.leader])[0])
         self.curve.append(self.problem.checkpoint(self.leader.topology, accuracy))
 
@@ -144,21 +144,16 @@ class Planner:
             trials = [offer.trial for offer in more]
 
     async def _open(self) -> None:
-        """Everyone answers a few tasks alone, and every option on a menu is tried."""
+        """Everyone answers a few tasks alone, and the user's graph and every option on a menu are tried."""
         seen, count = self.seen, max(FIRST_TASKS, min(FIRST_CALLS // max(len(self.seen.roster), 1), 8))
-        solos = screening(seen, self.leader, [count] * len(seen.roster)) if self.behaviour else []
+        trials = screening(seen, self.leader, [count] * len(seen.roster)) if self.behaviour else []
+        programs = [self.leader] if self.incumbent or self.space.menus or not trials else []
+        programs = list(dict.fromkeys([*programs, *self.space.covering(self.leader, self.draw)]))
         # Members who give no answer, and so have no solo turn, run once to show what they cost.
-        everyone = Program(self.problem.space.trim(self.problem.space.shape("complete")))
-        quiet = [Trial(everyone, 0)] if self.team.agents.keys() - set(seen.roster.graded) else []
-        programs = (
-            [self.leader, *self.space.covering(self.leader, self.draw)]
-            if self.space.menus or not solos
-            else []
-        )
+        if self.team.agents.keys() - set(seen.roster.graded):
+            trials.append(Trial(Program(self.problem.space.trim(self.problem.space.shape("complete"))), 0))
         tasks = range(min(FIRST_ROLLOUTS, len(self.sampler.pool)))
-        await self._run(
-            [*solos, *quiet, *(Trial(p, task) for task in tasks for p in dict.fromkeys(programs))], 1
-        )
+        await self._run([*trials, *(Trial(program, task) for task in tasks for program in programs)], 1)
 
     def _due(self, batch: float) -> list[Trial]:
         """Calls that are made whatever the beliefs: a few unlucky tasks can hide a good agent from them."""
@@ -168,8 +163,6 @@ class Planner:
             due = FIRST_TASKS + SCREEN * np.sqrt(
                 self._spent() / len(self.team.agents) / prices.clip(min=seen.typical)
             )
-            seen.open(int(due.max()))  # for probes, even where they make solo calls needless
-            due *= 1 - self.behaviour.listening.manner.freshness.numpy()
             if self.problem.settings.conditioned:
                 able = (self.behaviour.accuracy >= self.behaviour.accuracy.max() / 4).numpy()
                 due = np.maximum(due, able * ROUTING_SHARE * (self._spent() + batch) / prices[able].sum())

@@ -30,8 +30,8 @@ Motif = frozenset[Link]
 MOST = (1000, 1000, 600, 150, 60, 30)  # motifs of 1, 2, … links that are listed before any call
 SURPRISING = 0.8  # the chance against a success at which its whole ancestry is listed
 GROWN = 3  # the likeliest motifs, whose neighbours are listed after each batch
-OFFSETS = np.linspace(-1.2, 0.8, 6)
-OFFSET_PRIOR = np.exp(-((OFFSETS / PRIORS.offset) ** 2) / 2)
+OFFSETS = np.linspace(-1.6, 0.8, 7)
+OFFSET_PRIOR = (1 + (OFFSETS / PRIORS.offset) ** 2 / 3) ** -2  # Student's t
 LIFTS, LIFT_PRIOR = np.array(PRIORS.lifts).T
 PER_MESSAGE, PER_LINK, DILUTION_PRIOR = np.array(PRIORS.dilutions).T
 

@@ -199,7 +199,8 @@ class Observations:
             if (answer := codes.get((name, round_))) is not None:
                 who, heard = self.roster.at(name, seating), {(m.sender, m.round): m for m in turn.inbox}
                 known = self.records[task].codes
-                said = tuple(known.get(heard[s].answer, NONE) for s in ancestry.senders if s in heard)
+                votes = {slot: known.get(m.answer, NONE) for slot, m in heard.items() if slot in codes}
+                said = tuple(votes.get(slot, NONE) for slot in ancestry.senders if slot in heard)
                 usage = (turn.reply and turn.reply.usd) or turn.tokens
                 response = Response(who, task, ancestry.links, said, answer, usage, turn.failed)
                 self._responses[name, choices_of(program, name)].append(response)

@@ -22,12 +22,18 @@ class Priors:
     motifs: float = 0.9  # expected in a team, and at most a half for any listener
     interchangeable: float = 0.2  # times as many where all have one role, and so no knowledge of their own
     further_motif: float = 0.5  # the chance that an established one can be extended
-    offset: float = 0.5  # how far the listening model may be off about a listener, in log-odds
+    offset: float = 0.45  # how far the listening model may be off about a listener, in log-odds
     motif_sizes: tuple[float, ...] = (0.4, 0.14, 0.05, 0.008)  # the mass of each shape of 1, 2, … links
     drawn_odds: float = 3  # for each of its links that the user drew
     quiet_odds: float = 3  # a member that gives no answer is there to inform, so it is the likelier source
     # The share of a listener's errors that a motif removes, and the chance of each.
-    lifts: tuple[tuple[float, float], ...] = ((0.3, 0.2), (0.55, 0.3), (0.75, 0.35), (0.95, 0.15))
+    lifts: tuple[tuple[float, float], ...] = (
+        (0.05, 0.07),
+        (0.3, 0.15),
+        (0.55, 0.28),
+        (0.75, 0.35),
+        (0.95, 0.15),
+    )
     # What is left of a motif's effect for each further message, and each further link, and the chance.
     dilutions: tuple[tuple[float, float, float], ...] = ((1, 1, 0.45), (0.65, 1, 0.4), (1, 0.85, 0.15))
 

@@ -33,11 +33,8 @@ class Roster:
     def __init__(self, team: Team, placements: Sequence[Seating], own_scorer: bool) -> None:
         self.team, self.placements = team, placements
         self.graded = [name for name, node in team.nodes.items() if isinstance(node, Agent) and node.answers]
-        # Those whose answer can be the team's, and so could turn what they read into a better score.
-        self.listeners = self.graded
-        if isinstance(team.decision, Delegate):
-            self.listeners = [name for name in self.graded if name == team.decision.speaker] or self.graded
-            self.graded = self.listeners if own_scorer else self.graded
+        if own_scorer and isinstance(team.decision, Delegate) and team.decision.speaker in self.graded:
+            self.graded = [team.decision.speaker]
         everyone = (Respondent(node, seating.get(node)) for node in self.graded for seating in placements)
         self.respondents = list(dict.fromkeys(everyone))
         self._index = {respondent: number for number, respondent in enumerate(self.respondents)}

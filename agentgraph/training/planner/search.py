@@ -102,9 +102,7 @@ def _sketches(space: ProgramSpace, behaviour: Behaviour) -> Iterator[Topology]:
     able = [name for name in ranked if accuracy[name] >= 0.4 * accuracy[ranked[0]]]
     combiners = [name for name in team.names if name not in team.agents]
     checking = behaviour.listening.manner.checking.mean(0)
-    checkers = sorted(
-        set(ranked) & set(roster.listeners), key=lambda n: (-checking[roster.seated[n]].mean(), n)
-    )
+    checkers = sorted(ranked, key=lambda name: -checking[roster.seated[name]].mean())
 
     yield from (through(ranked[:count]) for count in range(len(ranked) + 1) if count < 12 or count % 2)
     yield from (through([name]) for name in ranked)
