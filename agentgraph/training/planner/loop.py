@@ -43,7 +43,7 @@ LEADER_SHARE = 0.25  # of each batch, for a conversation to meet new tasks and s
 MEASURING_SHARE = 0.08  # of the budget, to measure what each part of a conversation is worth
 ROUGH, FINE, FINAL = 32, 128, 512  # imagined tasks per chain: to search, to rank, and to decide
 SETTLED = 0.001  # the accuracy left to gain, below which more calls would not matter
-SCREEN = 1.2  # every agent answers this many tasks alone, times the root of the calls spent on each
+SCREEN = 0.9  # every agent answers this many tasks alone, times the root of the calls spent on each
 # The regret that rollouts and probes really remove, against what their offers claim. Solo calls have 1.
 RACING, PROBING = 0.01, 0.04
 POWER = 0.8  # under 1, so that a proposer whose offers look poor still gets to show otherwise

@@ -23,7 +23,7 @@ from agentgraph.training.planner.observations import NONE, RIGHT, UNSEEN, WRONG,
 PROOF = 3  # nats that it takes to establish a hypothesis
 LISTENERS, PROBES, HYPOTHESES = 6, 32, 300  # considered at once: for the batch, and for each listener
 WIDEST, DENSEST = 10, 6  # senders in an inbox, and members in a dense graph
-CHECKING = 4  # a checker is worth more than its gain, as it also tells which of its senders to keep
+CHECKING = 4  # times its gain, for a checker that holds its answers: a few calls on it settle a lot
 UPSTREAM = 0.5  # a new upstream call counts for this much, since it tests its own reader too
 
 
@@ -95,7 +95,8 @@ class Prober:
         unchecked = behaviour.accuracy[who].lerp(behaviour.peers, conformity)
         gain = (unchecked + checking * (behaviour.coverage - unchecked) - self.leading).clamp(min=0)
         gain += checking * self.contested.get(layer.listener, 0)
-        return CHECKING * (self.seen.comparable and not layer.root) * gain.numpy() / len(gain)
+        gain *= CHECKING ** (1 - behaviour.listening.manner.freshness[who])
+        return (self.seen.comparable and not layer.root) * gain.numpy() / len(gain)
 
     def _shortlist(self, layer: MotifPosterior) -> Shortlist | None:
         behaviour, worth = self.behaviour, self._motif_worth(layer)
