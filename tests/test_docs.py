@@ -94,6 +94,12 @@ def test_links_lead_somewhere(page):
     ] == []
 
 
+def test_the_scripts_that_the_docs_name_exist():
+    text = " ".join(page.read_text("utf-8") for page in PAGES.values())
+    scripts = set(re.findall(r"experiments/[\w/]+\.py", text))
+    assert scripts and [script for script in scripts if not (ROOT / script).exists()] == []
+
+
 def test_the_reference_names_every_command_and_python_name():
     commands = set(typer.main.get_command(build()).commands)
     assert (commands | set(agentgraph.__all__)) - named(REFERENCE) == set()
