@@ -43,6 +43,7 @@ class Behaviour:
         self.solo = torch.empty(0, len(self.roster), dtype=torch.long)
         self.accuracy = torch.empty(0)  # [respondents], alone
         self.peers = self.coverage = torch.zeros(())  # the four best: how often each is right, and any
+        self.odds = torch.empty(0)  # [respondents, T]: the log-odds of a right answer alone
         self._curves = torch.empty(0)  # [respondents, SHIFTS]: the accuracy under each shift
         self.anchors: defaultdict[MotifPosterior, dict[int, float]] = defaultdict(dict)  # p₀ by task
         roles = {(agent.role.prompt, agent.role.render) for agent in team.agents.values()}
@@ -83,9 +84,7 @@ class Behaviour:
         for name in listeners:
             layers, own = self.layers[name], [r for r in fitted if r.who == self.roster.usual[name]]
             for depth, layer in enumerate(layers):
-                if not (responses := [response for response in own if layer.root <= response.links]):
-                    break
-                if layer.root and not (responses := self._anchor(layer, responses)):
+                if not (responses := self._anchor(layer, own) if layer.root else own):
                     break
                 weights = self._discounts(responses, OVERLAP * (not layer.root)).numpy()
                 for above in layers[depth + 1 :]:
@@ -115,19 +114,16 @@ class Behaviour:
         if not layer.root:
             inboxes = self._inboxes(responses)
             alone = _doubted(inboxes.chance(self.listening.manner.pick(inboxes.who))).mean(0)
-            odds = inboxes.knows.mean(0).logit(1e-4)[:, None] + self.lifts(layer).shifts
+            odds = self.odds[inboxes.who, inboxes.task, None] + self.lifts(layer).shifts
             return Evidence(links, alone.numpy(), _doubted(odds.sigmoid()).numpy())
         below = self._below(layer)[-1]
         share, lifted = below.explained(evidence := self.expect(responses, below))
         expected = evidence.expected + share * (lifted - evidence.expected)
-        anchors = self.anchors[layer]
-        expected = np.array(
-            [
-                anchors.get(r.task, p) if layer.root <= r.links else p
-                for r, p in zip(responses, expected, strict=True)
-            ]
-        )
-        return Evidence(links, expected, expected[:, None] + (1 - expected[:, None]) * LIFTS)
+        rooted = np.array([layer.root <= own for own in links])
+        anchors = np.array([self.anchors[layer].get(response.task, np.nan) for response in responses])
+        expected = np.where(rooted & ~np.isnan(anchors), anchors, expected)
+        mended = expected[:, None] + (1 - expected[:, None]) * LIFTS
+        return Evidence(links, expected, np.where(rooted[:, None], mended, _doubted(self.lifts(layer).peaks)))
 
     def checks(self, responses: Sequence[Response]) -> np.ndarray:
         """How much its checking adds to the chance of a right answer [chains, R]."""
@@ -137,12 +133,13 @@ class Behaviour:
         return (inboxes.chance(manner) - inboxes.chance(unchecked)).numpy()
 
     def _anchor(self, layer: MotifPosterior, responses: Sequence[Response]) -> list[Response]:
-        """Learns how far a task's outcome under the fewest links foretells its others, and returns those.
+        """Learns how far a task's plainest outcome under the root foretells its others. Returns the rest.
 
         A step that fails on a task often fails there again, so a motif that mends it stands out at once.
         """
-        first = {response.task: response for response in sorted(responses, key=lambda r: len(r.links))[::-1]}
-        if later := [response for response in responses if response is not first[response.task]]:
+        rooted = [response for response in responses if layer.root <= response.links]
+        first = {response.task: response for response in sorted(rooted, key=lambda r: len(r.links))[::-1]}
+        if later := [response for response in rooted if response is not first[response.task]]:
             began = np.array([first[response.task].answer == RIGHT for response in later])
             unexplained = 1 - layer.explained(self.expect(later, layer))[0]
             right = np.array([response.answer == RIGHT for response in later])
@@ -152,7 +149,9 @@ class Behaviour:
                 for start in (0, 1)
             ]
             self.anchors[layer] = {task: rates[response.answer == RIGHT] for task, response in first.items()}
-        return later
+        return later + [
+            response for response in responses if response.links and not layer.root <= response.links
+        ]
 
     def _layer(self, name: str, chance: float, root: Motif) -> list[MotifPosterior]:
         """None where the space leaves no link to add."""
@@ -175,7 +174,8 @@ class Behaviour:
         tasks, shares = torch.arange(len(self.weights)), self.weights / self.weights.sum()
         everyone = torch.arange(len(self.roster))
         knows = torch.stack([self.ability.knows(who.expand(len(tasks)), tasks).mean(0) for who in everyone])
-        self._curves = (knows.logit(1e-4)[:, None] + SHIFTS[:, None]).sigmoid() @ shares
+        self.odds = knows.logit(1e-4)
+        self._curves = (self.odds[:, None] + SHIFTS[:, None]).sigmoid() @ shares
         self.accuracy = self._curves[:, 0]
         best = knows[self.accuracy.argsort(descending=True, stable=True)[:4]]
         self.peers, self.coverage = best.mean(0) @ shares, (1 - (1 - best).prod(0)) @ shares

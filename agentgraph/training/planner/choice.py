@@ -15,6 +15,7 @@ from agentgraph.training.planner.posterior import Posterior
 from agentgraph.training.planner.search import conversation
 
 CREDIBLE = 0.75  # the chance of being ahead that a program needs over a simpler or cheaper one
+CERTAIN = 0.95  # the same for edges that nothing explains, as one of many will be lucky
 NEGLIGIBLE = 0.01  # of accuracy
 DEAR = 2  # times the dollars
 HALVINGS = 6  # of the best program's cost, each of which is a cap that training also aims at
@@ -26,31 +27,33 @@ def choose(posterior: Posterior, programs: Sequence[Program], tried: int, own: P
     programs = list(compress(programs, _within_caps(posterior, programs)))
     draws = posterior.draws(programs) - posterior.penalties(programs)
     ranked, objective = np.argsort(-draws.mean(0), kind="stable"), posterior.objective
-    close = [
-        programs[other] for other in ranked[1:] if np.mean(draws[:, ranked[0]] > draws[:, other]) < CREDIBLE
-    ]
+    behind = {programs[other]: np.mean(draws[:, ranked[0]] > draws[:, other]) for other in ranked[1:]}
 
     def saves(program: Program, than: Program, share: float) -> bool:
         new, old = (objective.amount(posterior.cost(one)) for one in (program, than))
         return objective.problem.settings.cost_weight > 0 and new < share * old
 
     best = programs[ranked[0]]
-    for other in close:
-        if _simpler(posterior, other, best) or (objective.priced and saves(other, best, 1 / DEAR)):
+    for other, chance in behind.items():
+        modest = _simpler(posterior, other, best) or (objective.priced and saves(other, best, 1 / DEAR))
+        if (modest and chance < CREDIBLE) or (chance < CERTAIN and _enough(posterior, other, best)):
             best = other
-    return own if own and own in close and not saves(best, own, CHEAPER) else best
+    return own if own and behind.get(own, 1) < CREDIBLE and not saves(best, own, CHEAPER) else best
 
 
 def _simpler(posterior: Posterior, program: Program, than: Program) -> bool:
-    """It has a switch more off, or none of the other's conversation, or all of it that has a known use."""
+    """It has a switch more off, or no conversation where the other has one."""
     if program.topology == than.topology:
-        return set(program.choices) > set(than.choices) and all(
-            c.option == OFF for c in {*program.choices} - {*than.choices}
-        )
-    idle = program.topology.edges < than.topology.edges and (
-        posterior.simulated(than) - posterior.simulated(program) < NEGLIGIBLE
-    )
-    return conversation(posterior, than) and (idle or not conversation(posterior, program))
+        further = set(program.choices) - set(than.choices)
+        return set(program.choices) > set(than.choices) and all(choice.option == OFF for choice in further)
+    return conversation(posterior, than) and not conversation(posterior, program)
+
+
+def _enough(posterior: Posterior, program: Program, than: Program) -> bool:
+    """It is all of the other's conversation that has a known use."""
+    inside = program.topology.edges < than.topology.edges and program.choices == than.choices
+    lost = posterior.simulated(than) - posterior.simulated(program)
+    return inside and lost < NEGLIGIBLE and conversation(posterior, than)
 
 
 def goals(posterior: Posterior, programs: Sequence[Program]) -> list[np.ndarray]:

@@ -172,6 +172,8 @@ class Planner:
             trials += [
                 Trial(self.leader, task) for task in tasks if task not in seen.scores.get(self.leader, ())
             ]
+        # Until an option has run beside the leader's others, even its cost is a guess.
+        trials += [Trial(other, 0) for other in self.space.rechosen(self.leader) if other not in seen.scores]
         if conversation(self.posterior, self.leader):
             count = LEADER_SHARE * batch / price(seen, [self.objective.cost(self.leader)])
             tasks = range(len(seen.records), len(self.sampler.pool))[: round(count)]

@@ -7,7 +7,8 @@ A motif is a few links upstream of a listener. Under the hypothesis that motif h
 p₀ is what the listening model expects, and q is the listener's ability with a share of its errors removed.
 Every call tests all the motifs in its ancestry at once, and the posterior over them is exact. An offset to
 the log-odds of p₀ is summed out, so that neither can an able listener pass for a lifted one, nor the reverse.
-Once a motif is established it becomes the root of a further posterior, over the motifs that extend it.
+Once a motif is established it becomes the root of a further posterior, over the motifs that add to it.
+Those start as its extensions, and may then shed links of the root.
 
 Shapes: H motifs, D dilutions (a, b), L lifts, K offsets, R responses.
 """
@@ -146,7 +147,9 @@ class MotifPosterior:
         return np.asarray(scale * self.prior[:, None, None] * DILUTION_PRIOR[:, None] * LIFT_PRIOR)
 
     def _add(self, motifs: Iterable[Motif]) -> None:
-        new = [motif for motif in dict.fromkeys(motifs) if motif > self.root and motif not in self._known]
+        new = [
+            motif for motif in dict.fromkeys(motifs) if not motif <= self.root and motif not in self._known
+        ]
         for link in sorted({link for motif in new for link in motif}):
             self._columns.setdefault(link, len(self._columns))
         rows = np.zeros((len(new), len(self._columns)), dtype=np.float32)

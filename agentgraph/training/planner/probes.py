@@ -137,7 +137,7 @@ class Prober:
             appeal[task] *= placed[seen.evaluator.placement(record.task)] or 1e-9
         probes = {}
         for task in self.draw.choices(range(len(appeal)), appeal, k=PROBES):
-            graph = self._graph(name, layer.root | self._links(layer, task, likely))
+            graph = self._graph(name, self._links(layer, task, likely))
             trial = Trial(behaviour.program.along(graph), task, name)
             *earlier, last = seen.calls(trial).values()
             if reusable := sorted(t for a in earlier if a.links for t in seen.made[a.key] if t < len(appeal)):
@@ -166,7 +166,9 @@ class Prober:
         else:
             order = upstream(layer.root, name)[::-1]
             links = {edge[:2] for edge in self.space.dense(order, draw, draw.randint(2, DENSEST - 1))}
-        return frozenset((a, b) for a, b in links if a in agents and (b in agents or b == name) and a != name)
+        return layer.root | {
+            (a, b) for a, b in links if a in agents and (b in agents or b == name) and a != name
+        }
 
     def _guess(self, sender: str, task: int) -> int:
         """What it said alone stands in for what it will say."""

@@ -159,8 +159,9 @@ class Simulator:
         ranks = ranks + torch.rand((), generator=behaviour.generator)
         drawn = np.searchsorted(posterior.cumsum(), ranks.numpy() / CHAINS)
         rows, dilutions, lifts = np.unravel_index(drawn.clip(max=posterior.size - 1), posterior.shape)
-        shifts = behaviour.lifts(layer).shifts[lifts, None] * (
-            agent.who == behaviour.roster.usual[layer.listener]
+        usual = agent.who == behaviour.roster.usual[layer.listener]
+        odds = (
+            behaviour.odds[agent.who, self.cases.tasks] + usual * behaviour.lifts(layer).shifts[lifts, None]
         )
-        lifted = agent.miss.masked_fill(agent.luck[1] < (agent.knows.logit(1e-4) + shifts).sigmoid(), RIGHT)
+        lifted = agent.miss.masked_fill(agent.luck[1] < odds.sigmoid(), RIGHT)
         return Drawn(layer, np.where(drawn < posterior.size, rows, -1), dilutions, lifted)
