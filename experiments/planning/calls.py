@@ -10,6 +10,7 @@ import random
 import time
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ from agentgraph.training.findings import Findings
 from agentgraph.training.planner import train as planner
 from agentgraph.training.planner.search import climb
 from agentgraph.training.problem import Problem, Trained
+from agentgraph.training.proposal import supervise
 from agentgraph.training.settings import TrainSettings
 
 POOL, HELD_OUT = 1000, 4000
@@ -58,7 +60,11 @@ async def accurate_vote(problem: Problem) -> Trained:
     return Trained(GraphDistribution.around(space, topology), topology, evaluator.team, findings)
 
 
-TRAINERS = {"planner": planner.train, "reinforce": reinforce.train, "vote": accurate_vote}
+TRAINERS = {
+    "planner": planner.train,
+    "reinforce": partial(supervise, reinforce.propose),
+    "vote": accurate_vote,
+}
 
 
 async def run(

@@ -200,7 +200,7 @@ class Behaviour:
         who = np.array([response.who for response in responses])
         for layer in self.motifs:
             if len(rows := np.flatnonzero(who == self.roster.usual[layer.listener])):
-                share, lifted = layer.explained(self.expect([responses[row] for row in rows], layer))
+                share, lifted = layer.explained(self.expect([responses[row] for row in rows.tolist()], layer))
                 shares[rows] += share * (1 - shares[rows])
                 rights[rows] += share * (lifted - rights[rows])
         return torch.from_numpy(shares), torch.from_numpy(rights / (shares + 1e-9))

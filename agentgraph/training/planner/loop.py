@@ -44,7 +44,8 @@ MEASURING_SHARE = 0.08  # of the budget, to measure what each part of a conversa
 ROUGH, FINE, FINAL = 32, 128, 512  # imagined tasks per chain: to search, to rank, and to decide
 SETTLED = 0.001  # the accuracy left to gain, below which more calls would not matter
 SCREEN = 0.9  # every agent answers this many tasks alone, times the root of the calls spent on each
-# The regret that rollouts and probes really remove, against what their offers claim. Solo calls have 1.
+# How far the offers of rollouts and probes are believed, where those of solo calls have 1. Their priors are
+# hopeful, so that nothing is ruled out untried. These were set on simulated teams, with and without talents.
 RACING, PROBING = 0.01, 0.04
 POWER = 0.8  # under 1, so that a proposer whose offers look poor still gets to show otherwise
 _THREADS = ThreadpoolController()
@@ -60,7 +61,7 @@ class Planner:
         self.space, self.objective = ProgramSpace(problem.space, self.team.menus), Objective(problem)
         self.seen = Observations(problem, self.objective, sampler)
         self.draw = rng("planner", self.team.seed)
-        self.incumbent = problem.incumbent and Program(problem.space.trim(problem.incumbent))
+        self.incumbent = Program(problem.space.trim(problem.incumbent)) if problem.incumbent else None
         self.leader = self.incumbent or Program(problem.space.trim(problem.space.shape("none")))
         self.programs = [self.leader]
         # With one graph to run, only the menus are left to learn, and no model of the agents is needed.
@@ -79,18 +80,20 @@ class Planner:
         self.informed = self._room() > 0 or len(self.seen) >= FIRST_CALLS
         while self.informed and self._room() > 2 * self.seen.typical:
             with one_thread():
-                self.think(int(FINE * max(1, len(self.seen) / 600) ** 0.5))
+                self.think(final=False)
             if not await self.explore():
                 break
         if self.informed:
             with one_thread():
-                self.think(FINAL)
+                self.think(final=True)
 
-    def think(self, size: int) -> None:
+    def think(self, final: bool) -> None:
         """Updates the beliefs, and finds the candidates and the leader under them."""
         if self.behaviour:
             self.behaviour.update(self.leader.along(self.leader.topology))
-        residuals, final = Residuals(self.seen, self.behaviour), size == FINAL
+        residuals = Residuals(self.seen, self.behaviour)
+        # More calls tell finer differences apart, which the simulation's own noise must not drown.
+        size = FINAL if final else min(int(FINE * max(1, len(self.seen) / 600) ** 0.5), FINAL)
         kept = [program for program in (self.leader, self.incumbent) if program]
         rough = Posterior(residuals, FINE if final else ROUGH)
         self.programs = candidates(self.space, rough, kept, self.draw)
@@ -128,10 +131,8 @@ class Planner:
             probes = self.prober.offers(min(room, PROBE_BATCH * seen.typical)) if self.prober else []
         # A probe of an agent that answers afresh measures it as well as a solo call does.
         stale = 1 - float(self.behaviour.listening.manner.freshness.mean()) if self.behaviour else 1
-        rates = (
-            np.array([stale**2 * _rate(solos), RACING * _rate(rollouts), PROBING * _rate(probes)]) ** POWER
-        )
-        shares = room * rates / (rates.sum() or 1)
+        rates = np.array([stale**2 * _rate(solos), RACING * _rate(rollouts), PROBING * _rate(probes)])
+        shares = room * rates**POWER / (np.sum(rates**POWER) or 1)
         await self._run([*_head(solos, shares[0]), *_head(rollouts, shares[1])], end)
         trials = _head(probes, end - self._spent()) if shares[2] else []
         while self.prober and trials:
@@ -160,18 +161,15 @@ class Planner:
         seen, trials = self.seen, []
         if self.behaviour:
             prices = solo_prices(seen, self.behaviour.program)
-            due = FIRST_TASKS + SCREEN * np.sqrt(
-                self._spent() / len(self.team.agents) / prices.clip(min=seen.typical)
-            )
+            each = self._spent() / len(self.team.agents) / prices.clip(min=seen.typical)
+            due = FIRST_TASKS + SCREEN * np.sqrt(each)
             if self.problem.settings.conditioned:
                 able = (self.behaviour.accuracy >= self.behaviour.accuracy.max() / 4).numpy()
                 due = np.maximum(due, able * ROUTING_SHARE * (self._spent() + batch) / prices[able].sum())
             trials = screening(seen, self.behaviour.program, due.astype(int).tolist())
         if conversation(self.posterior, self.leader) or not self.posterior.residuals.exact:
-            tasks = range(min(TRIED, len(self.sampler.pool)))
-            trials += [
-                Trial(self.leader, task) for task in tasks if task not in seen.scores.get(self.leader, ())
-            ]
+            tasks, done = range(min(TRIED, len(self.sampler.pool))), seen.scores.get(self.leader, ())
+            trials += [Trial(self.leader, task) for task in tasks if task not in done]
         # Until an option has run beside the leader's others, even its cost is a guess.
         trials += [Trial(other, 0) for other in self.space.rechosen(self.leader) if other not in seen.scores]
         if conversation(self.posterior, self.leader):
@@ -226,13 +224,11 @@ class Planner:
 
     def _room(self) -> float:
         """What is left to explore with, after what the final checks of the leader will need."""
-        kept = 0.0
-        if self.curve and (
-            conversation(self.posterior, self.leader)
-            or self.space.reduced(self.leader).keys() - set(map(str, self.leader.topology))
-        ):
-            kept = MEASURING_SHARE
-        if self.curve and self.incumbent and self.leader != self.incumbent:
+        if not self.curve:
+            return 1 - self._spent()
+        switches = self.space.reduced(self.leader).keys() - set(map(str, self.leader.topology))
+        kept = MEASURING_SHARE if switches or conversation(self.posterior, self.leader) else 0
+        if self.incumbent and self.leader != self.incumbent:
             pair = [self.leader, self.incumbent]
             each = sum(self.objective.share(self.posterior.cost(program)) for program in pair)
             kept += duel_share(float(np.subtract(*self.posterior.accuracy(pair))), each)

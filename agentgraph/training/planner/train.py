@@ -77,20 +77,15 @@ async def _measured(planner: Planner, program: Program, prune: bool) -> tuple[Pr
     )
     tasks, weights = [seen.records[task].task for task in order], planner.sampler.weights().numpy()[order]
     needed = {node for edge in space.required for node in edge[:2]}
+    measured = len(tasks) // 2 if planner.team.learners else len(tasks)  # learners are fitted on the rest
     while True:
         parts = {} if program.escalation else planner.space.reduced(program)
         members = {
             name: replace(program, topology=space.trim(program.topology.without(name)))
             for name in sorted(program.topology.nodes - needed)
         }
-        # Learners are fitted on the tasks that are measured last, if at all.
-        fitting, measured = (
-            (tasks[len(tasks) // 2 :], len(tasks) // 2) if planner.team.learners else ([], None)
-        )
-        team = await fitted(problem.evaluator, program, fitting)
-        worth = (
-            await ablate(problem, team, parts | members, tasks[:measured], weights) if parts | members else {}
-        )
+        team, without = await fitted(problem.evaluator, program, tasks[measured:]), parts | members
+        worth = await ablate(problem, team, without, tasks[:measured], weights) if without else {}
         idle = [name for name in parts if name in worth and _idle(planner, program, parts[name], worth[name])]
         if not prune or not idle:
             return program, worth
@@ -122,11 +117,7 @@ def _routed(planner: Planner, program: Program) -> nn.Module:
 
     problem, team, posterior = planner.problem, planner.team, planner.posterior
     same = [other for other in planner.programs if other.choices == program.choices]
-    best = (
-        [same[index] for index in np.argsort(-posterior.utility(same), kind="stable")[:MOST_ROUTES]]
-        if same
-        else []
-    )
+    best = sorted(same, key=lambda other: -posterior.utility([other])[0])[:MOST_ROUTES]
     programs = list(dict.fromkeys([program, *best, *(other for other in same if len(other.topology) == 1)]))
     scores = posterior.residuals.task_scores(programs) - posterior.penalties(programs)
     roles = [team.agents[name].role.prompt if name in team.agents else name for name in team.names]
