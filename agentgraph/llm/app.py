@@ -9,7 +9,8 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from agentgraph.llm.caller import Caller
 
 Json = dict[str, Any]
+
+UNWINDING = 1.0  # seconds that a stopped function's thread gets to end before the next task starts
 
 _current: ContextVar[AppRun | None] = ContextVar("agentgraph_app", default=None)
 
@@ -81,6 +84,7 @@ class AppRun(App):
     """
 
     running: ClassVar[set[AppRun]] = set()
+    threaded: ClassVar[set[AppRun]] = set()  # whose function is in a thread, which can outlive its run
 
     def __init__(
         self,
@@ -120,6 +124,8 @@ class AppRun(App):
             self.ended = True
             if self._open and (not self._halt.done() or isinstance(self._halt.result(), OverBudget)):
                 await asyncio.wait(self._open)  # calls that it left behind are paid for too
+            if not task.done() and self in self.threaded:
+                await asyncio.wait([task], timeout=UNWINDING)
             reply = self._outcome(task, tolerant)
         finally:
             self.ended = True
@@ -213,19 +219,33 @@ def current_run() -> AppRun | None:
     return _current.get()
 
 
+@contextmanager
+def occupying_thread() -> Iterator[None]:
+    """Marks the current run's function as still at work, even once nobody waits for it."""
+    own = {run} if (run := _current.get()) else set()
+    AppRun.threaded.update(own)
+    try:
+        yield
+    finally:
+        AppRun.threaded.difference_update(own)
+
+
 def current_app(born_in: AppRun | None = None) -> App | None:
     """Whom the code that is now running works for. `born_in` is the run in which its client was made."""
     if run := _current.get() or (born_in if born_in and not born_in.ended else None):
         return run
-    runs = tuple(AppRun.running)
-    if len(runs) <= 1:
-        return runs[0] if runs else App.deployed
+    if not (runs := tuple(AppRun.running)):
+        return App.deployed
+    # The thread may work for a function that outlived its run. No other run may pay or stop for that.
+    left = [run for run in tuple(AppRun.threaded) if run not in runs]
+    if len(runs) == 1 and not any(run.called or run._halt.done() for run in left):
+        return runs[0]
     error = InputError(
         "A thread used agentgraph.client() or switch() without its task's context, and several tasks are "
         "running. Start it with asyncio.to_thread, or as in pool.submit(contextvars.copy_context().run, "
         "work), or set `max_concurrency: 1` on the member."
     )
-    for run in runs:
+    for run in () if left else runs:
         run.refuse(error)
     raise error
 

@@ -12,6 +12,7 @@ from copy import copy
 from typing import Any, Self
 
 from agentgraph.errors import AgentGraphError, RunError
+from agentgraph.llm.app import occupying_thread
 from agentgraph.llm.model import FunctionError, Model, Transient
 from agentgraph.llm.request import Inbox, Reply, Request
 from agentgraph.tasks.task import Task
@@ -88,7 +89,9 @@ def in_thread(function: Callable[..., Any], *arguments: object) -> asyncio.Futur
     def run() -> None:
         if future.set_running_or_notify_cancel():
             try:
-                future.set_result(function(*arguments))
+                with occupying_thread():
+                    result = function(*arguments)
+                future.set_result(result)
             except BaseException as error:
                 # A future cannot carry StopIteration, and would leave its waiter hanging.
                 future.set_exception(RuntimeError(repr(error)) if isinstance(error, StopIteration) else error)

@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
@@ -8,7 +9,7 @@ import pytest
 from aiohttp import web
 
 import agentgraph
-from agentgraph.errors import InputError, LimitReached
+from agentgraph.errors import InputError, LimitReached, RunError
 from agentgraph.graph.program import Program
 from agentgraph.llm.app import App
 from agentgraph.llm.budget import Budget
@@ -203,6 +204,30 @@ def loses_its_context(task, inbox):
 def test_mistakes_name_their_fix(server, function, message):
     with pytest.raises(InputError, match=message):
         agentgraph.predict(config(server, function), list("abcdefgh"))
+
+
+@pytest.mark.parametrize("questions", [["a"], ["a", "b"]])
+def test_a_function_that_outlives_its_run_neither_stops_nor_bills_the_next(server, questions):
+    begun, tried = threading.Barrier(len(questions) + 1), threading.Event()
+
+    def lingers(task, inbox):
+        say_now("first", "early")
+        begun.wait(10)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(say_now, "first", "late").exception()
+        tried.set()
+
+    def later(task, inbox):
+        begun.wait(10)
+        assert tried.wait(10)
+        return say_now("first", task.question)
+
+    hasty = config(server, lingers)
+    hasty["team"][0]["timeout"] = 0.5
+    with pytest.raises(RunError, match="did not return"):
+        agentgraph.predict(hasty, ["?"])
+    assert [one.answer for one in agentgraph.predict(config(server, later), questions)] == questions
+    assert user("late") not in [request["messages"] for request in server.requests]
 
 
 def test_outside_a_run_a_switch_is_on_and_a_call_is_refused():
