@@ -223,6 +223,15 @@ def test_a_schema_binds_replies_and_gold():
             task_for(gold, answer_schema=faulty)
 
 
+@pytest.mark.parametrize("pattern", ["^(a+)+$", r"^(a+)+\1$", "^((?=a)a+)+$"])
+def test_a_pattern_that_would_backtrack_for_ever_only_rejects_the_reply(pattern):
+    named = {"patternProperties": {pattern: {"pattern": pattern}}, "additionalProperties": False}
+    task, endless = task_for('{"aa": "aa"}', answer_schema=named), "a" * 200 + "!"
+    assert kind_of(task).extract(task, '{"aaaa": "aaaa"}')
+    for reply in ({"aa": endless}, {endless: "aa"}, {"aa": "\ud800"}):
+        assert kind_of(task).extract(task, json.dumps(reply)) is None
+
+
 @pytest.mark.parametrize("offered", [True, False])
 def test_structured_output_is_asked_of_endpoints_that_offer_it(endpoint, offered):
     server = endpoint(lambda body: '{"reasoning": "Some say the answer is (A).", "answer": "B"}')

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+from jsonschema_rs import FancyRegexOptions, ValidationError, ValidationErrorKind, Validator, validator_for
+
 from agentgraph.errors import InputError
 from agentgraph.tasks import replies
 from agentgraph.tasks.kinds.base import Elect, Kind, gold_of
@@ -15,6 +17,7 @@ from agentgraph.tasks.text import as_text, tidy
 
 MAX_DEPTH = 32
 MAX_ATTEMPTS = 100  # places in one reply that look like the start of an object and are not
+MAX_BACKTRACKS = 100_000  # for a pattern with lookaround or backreferences; others match in linear time
 
 Object = dict[str, Any]
 
@@ -78,30 +81,24 @@ def misfit(schema: str | None, value: Object) -> str:
     """Why the object does not fit the schema, or nothing if it does."""
     if schema is None:
         return ""
-    from referencing.exceptions import Unresolvable
-
     try:
-        error = next(validator(schema).iter_errors(value), None)
-    except (Unresolvable, RecursionError):
-        raise InputError(
-            "A $ref in the answer's schema leads nowhere. Define its target under $defs."
-        ) from None
-    return f"{error.json_path}: {error.message}" if error else ""
+        validator(schema).validate(json.loads(write(value)))  # as it would be given, which is valid Unicode
+    except ValidationError as error:
+        return f"{'.'.join(map(str, ['$', *error.instance_path]))}: {error.message}"
+    return ""
 
 
 @lru_cache(maxsize=16)
-def validator(schema: str) -> Any:
-    from jsonschema import Draft202012Validator, SchemaError, validators
-    from referencing import Registry
-
-    document = json.loads(schema)
-    named = document if isinstance(document.get("$schema"), str) else {}
-    dialect = validators.validator_for(named, Draft202012Validator)
+def validator(schema: str) -> Validator:
+    """A schema may be a client's, so no $ref is fetched and no `pattern` backtracks without end."""
+    patterns = FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS)
     try:
-        dialect.check_schema(document)
-    except SchemaError as error:
-        raise InputError(f"tasks.answer_schema is not a JSON Schema: {error.message}.") from None
-    return dialect(document, registry=Registry())  # an empty registry fetches no $ref from the network
+        return validator_for(schema, validate_formats=False, pattern_options=patterns, offline=True)
+    except ValueError as error:
+        reason = str(error).partition("\n")[0]
+        if isinstance(error, ValidationError) and isinstance(error.kind, ValidationErrorKind.Referencing):
+            raise InputError(f"A $ref or $schema in the answer's schema leads nowhere: {reason}.") from None
+        raise InputError(f"tasks.answer_schema is not a JSON Schema: {reason}.") from None
 
 
 def _last_object(text: str) -> Object | None:
