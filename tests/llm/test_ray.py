@@ -55,6 +55,7 @@ def test_on_a_cluster():
             "RAY_TMPDIR": home,
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_worker_niceness": "0",  # at Ray's 15, workers starve on a busy machine
             "HF_HOME": HF_HOME,
             "HF_HUB_OFFLINE": "1",
             "PYTHONPATH": os.pathsep.join([str(here), str(here.parents[1])]),

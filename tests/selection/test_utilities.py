@@ -76,7 +76,7 @@ def test_the_rivals_match_their_definitions(shape):
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.sampled_from(SELECTORS), st.integers(2, 20), st.integers(0, 6), st.integers(0, 999))
+@given(st.sampled_from([*SELECTORS]), st.integers(2, 20), st.integers(0, 6), st.integers(0, 999))
 def test_utilities_are_finite_and_never_negative(selector, count, size, seed):
     worth = utilities(selector, normal(count, size, seed=seed) > 0.8, normal(5, count, seed=seed + 1) > 0)
     assert worth.shape == (5,)

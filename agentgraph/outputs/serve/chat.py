@@ -120,7 +120,7 @@ class ChatRequest(BaseModel):
         if self.wants_json:
             if task.choices:
                 raise InputError("A choice is not JSON. Leave out `task.choices` or `response_format`.")
-            return replace(question.pose(text, FREE, **fields), kind="json", schema=self._schema())
+            return replace(question.pose(text, FREE, (), **fields), kind="json", schema=self._schema())
         agentic = self.tools or self.messages[-1].role == "tool"
         if agentic and setup.format.kind in (None, "choice") and not question.split_options(text)[1]:
             return question.pose(text, FREE, task.choices, **fields)

@@ -104,7 +104,8 @@ class Failover:
             return None
         if self._read_by_agent(request.member) or self._rerouted(request, {*lost, request.model}):
             left *= SHARE
-        news, reason = asyncio.Event(), cast(Reason, "failed")
+        news = asyncio.Event()
+        reason: Reason = "failed"
         call = asyncio.ensure_future(self.caller.answer([(self.caller.key(request), request)], phase))
         call.add_done_callback(lambda _: news.set())
         for name in models:

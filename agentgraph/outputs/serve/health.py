@@ -47,6 +47,7 @@ class Health:
 
     async def watching(self, attempt: Awaitable[Reply]) -> Reply:
         start = monotonic()
+        alarm: asyncio.TimerHandle
 
         def late(waited: float) -> None:
             nonlocal alarm
