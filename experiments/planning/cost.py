@@ -117,7 +117,8 @@ async def market(folder: Path, panel: str, rows: int, seed: int) -> dict:
     (best_cost, best_score), cheapest = singles[singles[:, 1].argmax()], singles[singles[:, 0].argmin()]
     caps = [share * best_cost for share in SHARES if share * best_cost > cheapest[0]]
     programs = [*(pick(frontier, PerTask(usd=cap)).program for cap in caps), result.team.program]
-    *ours, default = [await played(models, team, program, unseen, Grader()) for program in programs]
+    programs.append(pick(frontier, PerTask(), within=1).program)
+    *ours, default, thrifty = [await played(models, team, program, unseen, Grader()) for program in programs]
     sample = np.stack([usd.loc[pool[:rows]].mean(), (codes.loc[pool[:rows]] == 0).mean()], 1)
     rival = [singles[np.where(sample[:, 0] <= cap, sample[:, 1], -sample[:, 0]).argmax()] for cap in caps]
 
@@ -129,6 +130,8 @@ async def market(folder: Path, panel: str, rows: int, seed: int) -> dict:
         "lift": lift(ours),
         "lift of one model": lift(rival),
         "cost / cap": max(cost / cap for (cost, _), cap in zip(ours, caps, strict=True)),
+        "thrifty − best model": thrifty[1] - best_score,
+        "thrifty's cost / best's": thrifty[0] / best_cost,
         "default − best model": default[1] - best_score,
         "default's cost / best's": default[0] / best_cost,
         "seconds": seconds,

@@ -35,7 +35,12 @@ class Priors:
         (0.95, 0.15),
     )
     # What is left of a motif's effect for each further message, and each further link, and the chance.
-    dilutions: tuple[tuple[float, float, float], ...] = ((1, 1, 0.45), (0.65, 1, 0.4), (1, 0.85, 0.15))
+    dilutions: tuple[tuple[float, float, float], ...] = (
+        (1, 1, 0.42),
+        (0.7, 1, 0.23),
+        (0.4, 1, 0.2),
+        (1, 0.85, 0.15),
+    )
 
     # How far the simulator may be off about a program's edges, and how much an option may matter.
     edge_errors: tuple[tuple[float, float], ...] = ((0.02, 0.55), (0.07, 0.3), (0.2, 0.15))
