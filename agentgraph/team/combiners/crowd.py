@@ -33,9 +33,7 @@ class CrowdNode:
         return done(announce(self.name, "crowd", task, inbox, answer))
 
     def listens_to(self, task: Task, senders: Sequence[str]) -> Sequence[str]:
-        return [
-            sender for sender, weight in zip(senders, self._weights(task, senders), strict=True) if weight
-        ]
+        return list(compress(senders, self._weights(task, senders)))
 
     def fit(self, examples: Sequence[Example]) -> Self:
         heard, settings = Heard.of(examples), self.settings

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, Self
 
 from agentgraph.ensemble.subjects import PseudoSubjects
@@ -33,9 +34,7 @@ class VoteNode:
         return done(announce(self.name, self.settings.kind, task, inbox, answer))
 
     def listens_to(self, task: Task, senders: Sequence[str]) -> Sequence[str]:
-        return [
-            sender for sender, weight in zip(senders, self._weights(task, senders), strict=True) if weight
-        ]
+        return list(compress(senders, self._weights(task, senders)))
 
     def fit(self, examples: Sequence[Example]) -> Self:
         heard = Heard.of(examples)
