@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from agentgraph.evaluation.money import dollars, relative
 from agentgraph.evaluation.results import Row, TrialRow, Weakness
 from agentgraph.evaluation.settings import LABELS, TEAM, label
+from agentgraph.graph.program import MODEL
 from agentgraph.tasks.text import plural
 from agentgraph.team.team import Team
 
@@ -84,6 +85,13 @@ def cautions(team: Team, own: Sequence[Row], others: Sequence[Row], feedback: bo
         notes.append(f"These baselines failed on some tasks, which score 0: {', '.join(failing)}.")
     if cut := sum(row.counts.cut_off for row in own):
         notes.append(f"{cut:,} of the team's replies were cut off. A larger max_tokens may help.")
+    offered = {option for menu in team.menus if menu.name == MODEL for option in menu.options}
+    unseated = sorted(offered - {agent.model for agent in team.agents.values() if agent.answers})
+    if unseated and any(row.topology == "best-agent" for row in others):
+        notes.append(
+            "The best agent alone keeps the model of its seat. These models are on a menu, but were not "
+            f"scored alone: {', '.join(unseated)}. To compare one, evaluate a team of it alone."
+        )
     return notes
 
 

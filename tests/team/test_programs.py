@@ -59,6 +59,15 @@ def test_a_menu_starts_at_its_first_option_and_follows_a_program():
         team.running(Program(choices=(Choice("w", "model", "z"),)))
 
 
+def test_an_evaluation_names_the_menus_models_that_the_best_agent_never_ran_on(endpoint):
+    server = endpoint(lambda body: "The answer is 1.")
+    team = [{"name": "a", "model": ["x", "y", "z"]}, {"name": "b", "model": "y"}]
+    config = {"models": {name: server.entry(name) for name in "xyz"}, "team": team}
+    notes = agentgraph.evaluate(config, [{"question": f"{n} / {n}?", "answer": 1} for n in range(1, 9)]).notes
+    assert {request["model"] for request in server.requests} == {"x", "y"}
+    assert any("were not scored alone: z." in note for note in notes)
+
+
 def test_a_program_survives_json():
     escalation = Escalation((Condition("b", ("a",), 0.3),), (Weight("a", 1.5),))
     program = Program(Topology.of(["a -> decision"]), (Choice("a", "model", "y"),), escalation)
