@@ -3,6 +3,7 @@
 `forecasts` is (questions, models): each model's mean probability, or NaN where it gave none.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from agentgraph.ensemble.arrays import Flags, Floats
 
 CLIP = 0.05
+COIN = 1e-300  # the weight of a forecast of 0.5, which counts only where there is no other
+BLOCK = 100_000  # pooled forecasts at a time, which stay in the processor's cache
 
 
 def pool(forecasts: Floats, weights: Floats, clip: float = CLIP) -> Floats:
@@ -17,8 +20,13 @@ def pool(forecasts: Floats, weights: Floats, clip: float = CLIP) -> Floats:
 
     A missing forecast's weight goes to the others. Where the whole team is silent the result is 0.5.
     """
-    total, heard = weights @ np.nan_to_num(forecasts).T, weights @ (1.0 - np.isnan(forecasts)).T
-    return np.divide(total, heard, out=np.full(total.shape, 0.5), where=heard > 0).clip(clip, 1 - clip)
+    return _pooler(forecasts, clip)(weights)
+
+
+def _pooler(forecasts: Floats, clip: float = CLIP) -> Callable[[Floats], Floats]:
+    """`pool`, made ready for many blocks of teams."""
+    said, heard = np.nan_to_num(forecasts).T.copy(), (1.0 - np.isnan(forecasts)).T.copy()
+    return lambda weights: ((weights @ said + COIN / 2) / (weights @ heard + COIN)).clip(clip, 1 - clip)
 
 
 def regulars(forecasts: Floats) -> Flags:
@@ -34,8 +42,12 @@ def baseline_score(probability: Floats, outcomes: Floats) -> Floats:
 
 def team_scores(forecasts: Floats, outcomes: Floats, weights: Floats) -> Floats:
     """The mean baseline score of each row of (teams, models) weights, in bounded memory."""
-    blocks = np.array_split(weights, len(weights) * len(outcomes) // 1_000_000 + 1)
-    return np.concatenate([baseline_score(pool(forecasts, block), outcomes).mean(1) for block in blocks])
+    # Turned into forecasts of what happened, they need one logarithm a question and not two.
+    yes, no = outcomes > 0, outcomes < 1
+    pooled = _pooler(np.vstack([forecasts[yes], 1 - forecasts[no]]))
+    shares = np.concatenate([outcomes[yes], 1 - outcomes[no]]) / len(outcomes)
+    blocks = np.array_split(weights, len(weights) * len(outcomes) // BLOCK + 1)
+    return 100 * (1 + np.concatenate([np.log2(pooled(block)) @ shares for block in blocks]))
 
 
 def divergence(forecasts: Floats) -> Floats:

@@ -8,7 +8,7 @@ from scipy.spatial.distance import jensenshannon
 
 from agentgraph.ensemble import crowd as search
 from agentgraph.ensemble.crowd import Crowd
-from agentgraph.ensemble.forecasts import ambiguity, baseline_score, divergence, pool, simplex
+from agentgraph.ensemble.forecasts import ambiguity, baseline_score, divergence, pool, simplex, team_scores
 from agentgraph.errors import InputError
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -113,3 +113,11 @@ def test_the_simplex_covers_every_mix():
 def test_impossible_budgets_are_named(options, message):
     with pytest.raises(InputError, match=message):
         Crowd(**options).fit(*forecasters(2))
+
+
+def test_teams_scored_together_score_as_each_does_alone():
+    draw = np.random.default_rng(0)
+    forecasts = np.where(draw.random((400, 4)) < 0.4, np.nan, draw.random((400, 4)))
+    outcomes, teams = draw.choice([0, 0.3, 1], 400), draw.integers(0, 3, (600, 4)).astype(float)
+    alone = [baseline_score(pool(forecasts, team), outcomes).mean() for team in teams]
+    assert team_scores(forecasts, outcomes, teams) == pytest.approx(alone)
