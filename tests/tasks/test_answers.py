@@ -232,6 +232,20 @@ def test_a_pattern_that_would_backtrack_for_ever_only_rejects_the_reply(pattern)
         assert kind_of(task).extract(task, json.dumps(reply)) is None
 
 
+def test_a_schema_whose_definitions_double_at_each_level_is_refused_and_a_recursive_one_is_not():
+    def doubling(levels):
+        steps = {f"d{k}": {"allOf": [{"$ref": f"#/$defs/d{k + 1}"}] * 2} for k in range(levels)}
+        return {
+            "$ref": "#/$defs/d0",
+            "$defs": steps | {f"d{levels}": {"properties": {"a": {"$ref": "#/$defs/d0"}}}},
+        }
+
+    task = task_for('{"a": {}}', answer_schema=doubling(3))
+    assert kind_of(task).extract(task, '{"a": {"a": 1}}')
+    with pytest.raises(InputError, match="written out"):
+        task_for('{"a": {}}', answer_schema=doubling(40))
+
+
 @pytest.mark.parametrize("offered", [True, False])
 def test_structured_output_is_asked_of_endpoints_that_offer_it(endpoint, offered):
     server = endpoint(lambda body: '{"reasoning": "Some say the answer is (A).", "answer": "B"}')

@@ -4,8 +4,10 @@ import json
 import random
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote
 
 from jsonschema_rs import FancyRegexOptions, ValidationError, ValidationErrorKind, Validator, validator_for
 
@@ -17,6 +19,7 @@ from agentgraph.tasks.text import as_text, tidy
 
 MAX_DEPTH = 32
 MAX_ATTEMPTS = 100  # places in one reply that look like the start of an object and are not
+MAX_UNFOLDED = 1_000_000  # parts of a schema: each level of definitions can double them
 MAX_BACKTRACKS = 100_000  # for a pattern with lookaround or backreferences; others match in linear time
 
 Object = dict[str, Any]
@@ -92,6 +95,8 @@ def misfit(schema: str | None, value: Object) -> str:
 def validator(schema: str) -> Validator:
     """A schema may be a client's, so no $ref is fetched and no `pattern` backtracks without end."""
     patterns = FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS)
+    if _unfolded(json.loads(schema)) > MAX_UNFOLDED:
+        raise InputError(f"With each $ref written out, the answer's schema has over {MAX_UNFOLDED:,} parts.")
     try:
         return validator_for(schema, validate_formats=False, pattern_options=patterns, offline=True)
     except ValueError as error:
@@ -99,6 +104,32 @@ def validator(schema: str) -> Validator:
         if isinstance(error, ValidationError) and isinstance(error.kind, ValidationErrorKind.Referencing):
             raise InputError(f"A $ref or $schema in the answer's schema leads nowhere: {reason}.") from None
         raise InputError(f"tasks.answer_schema is not a JSON Schema: {reason}.") from None
+
+
+def _unfolded(document: Any) -> int:
+    """Its size with each $ref to a definition written out, which bounds the work of checking one level."""
+    sizes: dict[int, int] = {}
+
+    def target(reference: Any) -> Any:
+        part = document
+        with suppress(LookupError, TypeError, ValueError):  # the validator reports a $ref that leads nowhere
+            for key in unquote(str(reference)).split("#/", 1)[1].split("/"):
+                part = part[int(key) if isinstance(part, list) else key.replace("~1", "/").replace("~0", "~")]
+            return part
+
+    def size(part: Any, depth: int) -> int:
+        if not isinstance(part, dict | list):
+            return 1
+        if depth > 8 * MAX_DEPTH:
+            return MAX_UNFOLDED
+        if id(part) not in sizes:
+            sizes[id(part)] = total = 1  # a definition may refer to itself
+            for inner in [*part.values(), target(part.get("$ref"))] if isinstance(part, dict) else part:
+                total += size(inner, depth + 1)
+            sizes[id(part)] = total
+        return sizes[id(part)]
+
+    return size(document, 0)
 
 
 def _last_object(text: str) -> Object | None:
