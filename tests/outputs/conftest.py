@@ -38,7 +38,8 @@ def priced(tmp_path_factory, _isolated):
         {"name": "bo", "role": "critic", "model": "mini"},
         {"name": "expert", "model": "large"},
     ]
-    config = {"models": MODELS, "team": team, "topology": "ada -> decision", "max_per_task": {"usd": 0.0004}}
+    config = {"models": MODELS, "team": team, "max_per_task": {"usd": 0.0004}}
+    config["topology"] = "complete"  # dear enough that training replaces it
     config["train"] = {"select": "random", "budget": {"calls": 700}}
     config["evaluate"] = {"baselines": ["incumbent", "best-agent", "none"], "budget": {"calls": 5000}}
     run = tmp_path_factory.mktemp("priced") / "run"
