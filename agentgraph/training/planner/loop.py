@@ -120,6 +120,8 @@ class Planner:
             return False
         await self._run(self._due(batch), end)
         await self._share(stakes, end, batch)
+        if self._progress() == before:
+            self.settled = hope < 10 * SETTLED  # otherwise it is tasks or room that ran out
         return self._progress() > before
 
     async def _share(self, stakes: Stakes, end: float, batch: float) -> None:
