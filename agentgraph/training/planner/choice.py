@@ -1,13 +1,11 @@
 """Which of the candidates to deploy, and the frontier that the user's caps can pick from later."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
 
 from agentgraph.graph.program import OFF, Program
-from agentgraph.graph.topology import DECISION
 from agentgraph.stats import Estimate
 from agentgraph.training.comparison import CHEAPER
 from agentgraph.training.findings import FrontierPoint
@@ -21,9 +19,8 @@ DEAR = 2  # times the dollars
 HALVINGS = 6  # of the best program's cost, each of which is a cap that training also aims at
 
 
-def choose(posterior: Posterior, programs: Sequence[Program], tried: int, own: Program | None) -> Program:
+def choose(posterior: Posterior, programs: Sequence[Program], own: Program | None) -> Program:
     """The best on average, unless something simpler, much cheaper or the user's `own` may well be as good."""
-    programs = _eligible(posterior, programs, tried)
     programs = list(compress(programs, _within_caps(posterior, programs)))
     draws = posterior.draws(programs) - posterior.penalties(programs)
     ranked, objective = np.argsort(-draws.mean(0), kind="stable"), posterior.objective
@@ -67,9 +64,8 @@ def goals(posterior: Posterior, programs: Sequence[Program]) -> list[np.ndarray]
     return [allowed, allowed, *(goal for goal in lower if goal.any())]
 
 
-def frontier(posterior: Posterior, programs: Sequence[Program], tried: int) -> list[FrontierPoint]:
+def frontier(posterior: Posterior, programs: Sequence[Program]) -> list[FrontierPoint]:
     """Cheapest first. A dearer point is more accurate, or else clearly quicker than all that are."""
-    programs = _eligible(posterior, programs, tried)
     points, kept = describe(posterior, programs), list[FrontierPoint]()
     for point in sorted(points, key=lambda point: (point.cost, -point.accuracy.value, len(point.edges))):
         betters = [other for other in kept if other.accuracy.value >= point.accuracy.value]
@@ -98,27 +94,6 @@ def describe(posterior: Posterior, programs: Sequence[Program]) -> list[Frontier
 def spread(draws: np.ndarray) -> Estimate:
     value, low, high = (draws.mean() + draws.std() * np.array([0, -1.96, 1.96])).clip(0, 1).tolist()
     return Estimate(value=value, low=low, high=high)
-
-
-def _eligible(posterior: Posterior, programs: Sequence[Program], tried: int) -> list[Program]:
-    """No conversation is chosen on the simulator's word alone."""
-    seen = posterior.observations
-    needed, read = min(tried, len(seen.sampler.pool)), defaultdict(list)
-    for response in seen.responses(posterior.simulator.behaviour.program) if posterior.simulator else ():
-        read[seen.roster.respondents[response.who].node].append(response.links)
-
-    def witnessed(program: Program) -> bool:
-        """As a whole, or each reader's part of it within some larger graph."""
-        turns = [
-            (name, a.links) for (name, _), a in seen.ancestries(program).items() if a.links and name in read
-        ]
-        parts = [sum(links <= other for other in read[name]) for name, links in turns]
-        return max(len(seen.scores.get(program, ())), min(parts, default=0)) >= needed
-
-    heard = [program for program in programs if program.topology.senders(DECISION)]
-    return [
-        program for program in heard if not conversation(posterior, program) or witnessed(program)
-    ] or heard
 
 
 def _within_caps(posterior: Posterior, programs: Sequence[Program]) -> np.ndarray:

@@ -51,6 +51,18 @@ POWER = 0.8  # under 1, so that a proposer whose offers look poor still gets to 
 _THREADS = ThreadpoolController()
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The planner's arrays are small. Threads would slow them, and tie their sums to the core count."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with _THREADS.limit(limits=1):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 class Planner:
     """Only the last batch depends on the budget's size, so a larger one begins by repeating a smaller."""
 
@@ -78,15 +90,18 @@ class Planner:
         await self._open()
         self.seen.typical = self._spent() / max(self.problem.budget.spent.calls, 1) or 1e-3
         self.informed = self._room() > 0 or len(self.seen) >= FIRST_CALLS
-        while self.informed and self._room() > 2 * self.seen.typical:
-            with one_thread():
-                self.think(final=False)
+        if not self.informed:
+            return
+        while self._room() > 2 * self.seen.typical:
+            self.think(final=False)
+            self._checkpoint()
             if not await self.explore():
                 break
-        if self.informed:
-            with one_thread():
-                self.think(final=True)
+        self.think(final=True)
+        await self._confirm()
+        self._checkpoint()
 
+    @one_thread()
     def think(self, final: bool) -> None:
         """Updates the beliefs, and finds the candidates and the leader under them."""
         if self.behaviour:
@@ -100,9 +115,11 @@ class Planner:
         self.posterior = Posterior(residuals, size)
         if self._escalates():
             self.programs = list(dict.fromkeys([*self.programs, *self._cascades(rough, final)]))
-        self.leader = choose(self.posterior, self.programs, TRIED * final, self.incumbent)
-        accuracy = float(self.posterior.accuracy([self.leader])[0])
-        self.curve.append(self.problem.checkpoint(self.leader.topology, accuracy))
+        self.leader = choose(self.posterior, self.programs, self.incumbent)
+
+    def proven(self) -> list[Program]:
+        """The candidates that may be deployed. No conversation is, on the simulator's word alone."""
+        return [p for p in self.programs if not conversation(self.posterior, p) or not self._lacking(p)]
 
     async def explore(self) -> bool:
         """Makes the next batch of calls. False if there was nothing left worth asking."""
@@ -123,6 +140,20 @@ class Planner:
         if self._progress() == before:
             self.settled = hope < 10 * SETTLED  # otherwise it is tasks or room that ran out
         return self._progress() > before
+
+    async def _confirm(self) -> None:
+        """A conversation that leads untried is run whole, until one survives that or the calls run out."""
+        while conversation(self.posterior, self.leader) and self._lacking(self.leader):
+            before = self._progress()
+            await self._run(self._trying(), 1 - self._duel_share())
+            with one_thread():
+                if self._progress() == before:
+                    self.leader = choose(self.posterior, self.proven() or self.programs, self.incumbent)
+                    return
+                if self.behaviour:
+                    self.behaviour.update(self.leader.along(self.leader.topology))
+                self.posterior = Posterior(Residuals(self.seen, self.behaviour), FINAL)
+                self.leader = choose(self.posterior, self.programs, self.incumbent)
 
     async def _share(self, stakes: Stakes, end: float, batch: float) -> None:
         """Solo calls, rollouts and probes each get a part of the batch, by the regret that they remove."""
@@ -170,8 +201,7 @@ class Planner:
                 due = np.maximum(due, able * ROUTING_SHARE * (self._spent() + batch) / prices[able].sum())
             trials = screening(seen, self.behaviour.program, due.astype(int).tolist())
         if conversation(self.posterior, self.leader) or not self.posterior.residuals.exact:
-            tasks, done = range(min(TRIED, len(self.sampler.pool))), seen.scores.get(self.leader, ())
-            trials += [Trial(self.leader, task) for task in tasks if task not in done]
+            trials += self._trying()
         # Until an option has run beside the leader's others, even its cost is a guess.
         trials += [Trial(other, 0) for other in self.space.rechosen(self.leader) if other not in seen.scores]
         if conversation(self.posterior, self.leader):
@@ -179,6 +209,15 @@ class Planner:
             tasks = range(len(seen.records), len(self.sampler.pool))[: round(count)]
             trials += [Trial(self.leader, task) for task in tasks]
         return trials
+
+    def _lacking(self, program: Program) -> int:
+        return max(min(TRIED, len(self.sampler.pool)) - len(self.seen.scores.get(program, ())), 0)
+
+    def _trying(self) -> list[Trial]:
+        """The rollouts that the leader lacks, on the first tasks, where most calls are stored."""
+        done = self.seen.scores.get(self.leader, ())
+        trials = [Trial(self.leader, task) for task in range(TRIED) if task not in done]
+        return trials[: self._lacking(self.leader)]
 
     async def _run(self, trials: Sequence[Trial], end: float) -> None:
         """As many of them as should fit before that share of the budget has been spent."""
@@ -221,6 +260,11 @@ class Planner:
             for k in range(max(n - 1, 0), min(n + 2, count))
         ]
 
+    def _checkpoint(self) -> None:
+        with one_thread():
+            accuracy = float(self.posterior.accuracy([self.leader])[0])
+        self.curve.append(self.problem.checkpoint(self.leader.topology, accuracy))
+
     def _spent(self) -> float:
         return self.problem.budget_share
 
@@ -229,12 +273,18 @@ class Planner:
         if not self.curve:
             return 1 - self._spent()
         switches = self.space.reduced(self.leader).keys() - set(map(str, self.leader.topology))
-        kept = MEASURING_SHARE if switches or conversation(self.posterior, self.leader) else 0
-        if self.incumbent and self.leader != self.incumbent:
-            pair = [self.leader, self.incumbent]
-            each = sum(self.objective.share(self.posterior.cost(program)) for program in pair)
-            kept += duel_share(float(np.subtract(*self.posterior.accuracy(pair))), each)
-        return 1 - kept - self._spent()
+        kept = MEASURING_SHARE
+        if not switches and not conversation(self.posterior, self.leader):
+            # The last probes may yet find a conversation, which must then be run whole.
+            kept = min(kept, 2 * TRIED * self.seen.typical) if self.prober else 0
+        return 1 - kept - self._duel_share() - self._spent()
+
+    def _duel_share(self) -> float:
+        if not self.incumbent or self.leader == self.incumbent:
+            return 0
+        pair = [self.leader, self.incumbent]
+        each = sum(self.objective.share(self.posterior.cost(program)) for program in pair)
+        return duel_share(float(np.subtract(*self.posterior.accuracy(pair))), each)
 
     def _progress(self) -> int:
         return len(self.seen) + sum(map(len, self.seen.scores.values()))
@@ -251,15 +301,3 @@ def _head(offers: Sequence[Offer], share: float) -> list[Trial]:
     return [
         offer.trial for offer, total in zip(offers, totals, strict=True) if total - offer.share / 2 < share
     ]
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """The planner's arrays are small. Threads would slow them, and tie their sums to the core count."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with _THREADS.limit(limits=1):
-            yield
-    finally:
-        torch.set_num_threads(threads)

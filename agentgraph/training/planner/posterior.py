@@ -20,6 +20,7 @@ from agentgraph.training.planner.surrogate import ProgramSurrogate
 
 DRAWS = 4 * CHAINS
 LARGE = 0.3  # an effect on accuracy
+NOISE = 0.5  # the most that the standard deviation of a score can be
 
 
 def exact(observations: Observations) -> bool:
@@ -49,26 +50,31 @@ class Residuals:
             ]
             return {*edges, *(edge.receiver for edge in edges)}
 
-        claims = Simulator.imagining(behaviour, 32) if behaviour else None
-
-        @cache
-        def reach(program: Program) -> float:
-            """The simulator may be wrong about the effects that it claims, and about the user's own graph."""
-            if not self.exact or claims is None or program.topology == own:
-                return 1
-            if not (edges := doubted(program) & program.topology.edges):
-                return 0
-            silent = Topology(program.topology.edges.difference(edges))
-            effect = float((claims.scores(program.topology) - claims.scores(silent)).mean())
-            return min(max(abs(effect) / LARGE, 0.1), 1)
-
-        residuals = {}
+        residuals: dict[Program, dict[int, float]] = {}
         for program, scores in observations.scores.items():
             expected = self.expected(program)
             expected = (
                 expected if self.exact else np.full(len(weights), np.average(expected, weights=weights))
             )
             residuals[program] = {task: score - expected[task] for task, score in scores.items()}
+        claims = Simulator.imagining(behaviour, 32) if behaviour else None
+
+        @cache
+        def reach(program: Program) -> float:
+            """The simulator may be as wrong as it claims an effect, or as rollouts show it to be.
+
+            About the user's own graph it may be wholly wrong.
+            """
+            if not self.exact or claims is None or program.topology == own:
+                return 1
+            if not (edges := doubted(program) & program.topology.edges):
+                return 0
+            silent = Topology(program.topology.edges.difference(edges))
+            effect = float((claims.scores(program.topology) - claims.scores(silent)).mean())
+            gaps = list(residuals.get(program, {}).values())
+            shown = (abs(sum(gaps)) - NOISE * len(gaps) ** 0.5) / max(len(gaps), 1)
+            return min(max(abs(effect) / LARGE, 2 * shown / LARGE, 0.1), 1)
+
         self.doubted = doubted
         self.surrogate = ProgramSurrogate(
             residuals, weights, doubted, reach, team.menus, self.exact and not team.menus

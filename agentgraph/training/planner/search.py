@@ -68,7 +68,8 @@ def candidates(
     plain = [starts[False]] if False in starts else []
     alone = [program for program in programs if len(program.topology) == 1]
     found = [*kept, *peaks, *plain, *(programs[index] for index in chosen), *alone]
-    return list(dict.fromkeys([*found, *_rechosen(space, [best, *tried], draw)]))
+    found += _rechosen(space, [best, *tried], draw)
+    return [program for program in dict.fromkeys(found) if program.topology.senders(DECISION)]
 
 
 def conversation(posterior: Posterior, program: Program) -> bool:

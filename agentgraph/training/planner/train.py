@@ -93,9 +93,11 @@ async def _measured(planner: Planner, program: Program, prune: bool) -> tuple[Pr
 
 
 def _idle(planner: Planner, program: Program, reduced: Program, worth: Difference) -> bool:
-    """Neither the measurement nor the simulator finds a use for the part. Solo answers have judged voters."""
+    """The part clearly does harm, or nothing finds a use for it. Solo answers have judged the voters."""
     if reduced.topology.senders(DECISION) != program.topology.senders(DECISION) or worth.value > 0:
         return False
+    if worth.high < 0:
+        return True
     with one_thread():
         simulated = planner.posterior.simulated(program) - planner.posterior.simulated(reduced)
         believed = np.subtract(*planner.posterior.accuracy([program, reduced]))

@@ -79,8 +79,8 @@ async def test_a_larger_budget_pays_only_for_new_calls(stage):
     assert len(stage.log) <= 160 + loop.SMALLEST_BATCH  # only the smaller run's last batch may differ
 
 
-@pytest.mark.xfail(reason="the final choice can be a conversation that only probes have seen")
-async def test_real_rollouts_overrule_a_wrong_model(stage, monkeypatch):
+@pytest.mark.parametrize("calls", [200, 500])
+async def test_real_rollouts_overrule_a_wrong_model(stage, monkeypatch, calls):
     manner = listening.ListeningModel._manner
 
     def deluded(self, values):
@@ -89,8 +89,9 @@ async def test_real_rollouts_overrule_a_wrong_model(stage, monkeypatch):
 
     monkeypatch.setattr(listening.ListeningModel, "_manner", deluded)
     monkeypatch.setattr(listening.ListeningModel, "update", lambda *args, **options: None)
-    trained = await stage.train(solvers(stage, a=0.75, b=0.3, c=0.3), 500)
+    trained = await stage.train(solvers(stage, a=0.75, b=0.3, c=0.3), calls)
     assert trained.topology.senders("a") == () and "a" in trained.topology.senders("decision")
+    assert any("overruled" in note for note in trained.findings.notes)
 
 
 @pytest.mark.parametrize("calls", [1, 7, 60])
