@@ -123,11 +123,13 @@ def rollout_offers(
     Solo answers settle a plain vote. A conversation is run once the simulator thinks it better than those.
     """
     seen, residuals, utility = posterior.observations, posterior.residuals, posterior.utility(programs)
-    open_ = np.array([not program.escalation for program in programs])
+    # A sure loser would tell of its rivals only as far as their parts add up, and they never quite do.
+    hopeful = {*stakes.leaders, *stakes.rivals}
+    open_ = np.array([index in hopeful and not program.escalation for index, program in enumerate(programs)])
     if residuals.exact and not seen.team.menus:
         doubted = np.array([bool(residuals.doubted(program)) for program in programs])
-        open_ = doubted & (utility > max(utility[~doubted].max(initial=0) + CLOSE, utility.max() - CLOSE))
-    if not open_.any() or not len(stakes.weights):
+        open_ &= doubted & (utility > max(utility[~doubted].max(initial=0) + CLOSE, utility.max() - CLOSE))
+    if not open_.any():
         return []
     tasks = range(len(seen.sampler.pool))
     queues = [
