@@ -8,13 +8,11 @@ from agentgraph.training.settings import PerTask
 
 
 def excess(point: FrontierPoint, caps: PerTask) -> float:
-    """Its cost as a multiple of the cap that binds it most."""
     if caps.usd is not None and point.usd is None:
         raise InputError("max_per_task.usd needs a price for every model. Add them and train again.")
     if caps.seconds is not None and point.seconds is None:
         raise InputError("max_per_task.seconds needs timed calls, which this run lacks. Train it again.")
-    costs = ((point.usd, caps.usd), (point.seconds, caps.seconds))
-    return max((cost / cap for cost, cap in costs if cost and cap), default=0)
+    return caps.excess(point.usd, point.seconds)
 
 
 def pick(frontier: Sequence[FrontierPoint], caps: PerTask, within: float = 0) -> FrontierPoint:

@@ -24,6 +24,11 @@ class PerTask(BaseModel):
     usd: float | None = Field(None, gt=0)
     seconds: float | None = Field(None, gt=0)
 
+    def excess(self, usd: float | None, seconds: float | None) -> float:
+        """That cost as a multiple of the cap that binds it most."""
+        costs = ((usd, self.usd), (seconds, self.seconds))
+        return max((cost / cap for cost, cap in costs if cost and cap), default=0)
+
 
 class TrainSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

@@ -15,6 +15,7 @@ from agentgraph.training.planner.search import conversation
 CREDIBLE = 0.75  # the chance of being ahead that a program needs over a simpler or cheaper one
 CERTAIN = 0.95  # the same for edges that nothing explains, as one of many will be lucky
 NEGLIGIBLE = 0.01  # of accuracy
+AFFORDABLE = 0.04  # the most accuracy, on average, that is given up for a simpler program
 DEAR = 2  # times the dollars
 HALVINGS = 6  # of the best program's cost, each of which is a cap that training also aims at
 
@@ -23,16 +24,19 @@ def choose(posterior: Posterior, programs: Sequence[Program], own: Program | Non
     """The best on average, unless something simpler, much cheaper or the user's `own` may well be as good."""
     programs = list(compress(programs, _within_caps(posterior, programs)))
     draws = posterior.draws(programs) - posterior.penalties(programs)
-    ranked, objective = np.argsort(-draws.mean(0), kind="stable"), posterior.objective
-    behind = {programs[other]: np.mean(draws[:, ranked[0]] > draws[:, other]) for other in ranked[1:]}
+    objective, means = posterior.objective, draws.mean(0)
+    first, *rest = np.argsort(-means, kind="stable")
+    behind = {programs[other]: np.mean(draws[:, first] > draws[:, other]) for other in rest}
+    close = set(compress(programs, means > means[first] - AFFORDABLE))
 
     def saves(program: Program, than: Program, share: float) -> bool:
         new, old = (objective.amount(posterior.cost(one)) for one in (program, than))
         return objective.problem.settings.cost_weight > 0 and new < share * old
 
-    best = programs[ranked[0]]
+    best = programs[first]
     for other, chance in behind.items():
-        modest = _simpler(posterior, other, best) or (objective.priced and saves(other, best, 1 / DEAR))
+        simpler = other in close and _simpler(posterior, other, best)
+        modest = simpler or (objective.priced and saves(other, best, 1 / DEAR))
         if (modest and chance < CREDIBLE) or (chance < CERTAIN and _enough(posterior, other, best)):
             best = other
     return own if own and behind.get(own, 1) < CREDIBLE and not saves(best, own, CHEAPER) else best
@@ -98,9 +102,11 @@ def spread(draws: np.ndarray) -> Estimate:
 
 def _within_caps(posterior: Posterior, programs: Sequence[Program]) -> np.ndarray:
     """Where none is, the one that comes nearest."""
-    caps, excess = posterior.observations.problem.caps, np.zeros(len(programs))
-    if caps.usd:
-        excess = np.array([posterior.cost(program).usd / caps.usd for program in programs])
-    if caps.seconds:
-        excess = np.maximum(excess, [posterior.seconds(program) / caps.seconds for program in programs])
+    caps = posterior.observations.problem.caps
+    excess = np.array(
+        [
+            caps.excess(caps.usd and posterior.cost(p).usd, caps.seconds and posterior.seconds(p))
+            for p in programs
+        ]
+    )
     return np.asarray(excess <= max(excess.min(), 1))

@@ -7,7 +7,7 @@ from agentgraph.graph.topology import DECISION
 from agentgraph.tasks.kinds import kind_of
 from agentgraph.training.findings import Findings, Suspect
 from agentgraph.training.planner.behaviour import Behaviour
-from agentgraph.training.planner.choice import describe, frontier, spread
+from agentgraph.training.planner.choice import describe, spread
 from agentgraph.training.planner.loop import Planner
 from agentgraph.training.planner.observations import NONE, RIGHT, UNSEEN
 from agentgraph.training.suspects import ABSTAINED, NOT_ASKED, suspects
@@ -16,7 +16,7 @@ from agentgraph.training.suspects import ABSTAINED, NOT_ASKED, suspects
 def explain(planner: Planner, program: Program) -> Findings:
     posterior, behaviour = planner.posterior, planner.behaviour
     findings = Findings(curve=planner.curve, chosen_tasks=planner.sampler.chosen())
-    findings.frontier = frontier(posterior, list(dict.fromkeys([program, *planner.proven()])))
+    findings.frontier = planner.frontier(program)
     (findings.chosen,) = describe(posterior, [program])
     if behaviour and posterior.simulator:
         alone = {

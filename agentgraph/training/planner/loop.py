@@ -13,7 +13,7 @@ from agentgraph.graph.programs import ProgramSpace
 from agentgraph.seeds import rng
 from agentgraph.team.vote import Plurality
 from agentgraph.training.comparison import duel_share
-from agentgraph.training.findings import CurvePoint
+from agentgraph.training.findings import CurvePoint, FrontierPoint
 from agentgraph.training.objective import Objective
 from agentgraph.training.planner.acquisition import (
     Offer,
@@ -25,7 +25,7 @@ from agentgraph.training.planner.acquisition import (
     solo_prices,
 )
 from agentgraph.training.planner.behaviour import Behaviour
-from agentgraph.training.planner.choice import choose, goals
+from agentgraph.training.planner.choice import choose, frontier, goals
 from agentgraph.training.planner.escalation import Order
 from agentgraph.training.planner.observations import Observations, Trial
 from agentgraph.training.planner.posterior import Posterior, Residuals
@@ -117,9 +117,8 @@ class Planner:
             self.programs = list(dict.fromkeys([*self.programs, *self._cascades(rough, final)]))
         self.leader = choose(self.posterior, self.programs, self.incumbent)
 
-    def proven(self) -> list[Program]:
-        """The candidates that may be deployed. No conversation is, on the simulator's word alone."""
-        return [p for p in self.programs if not conversation(self.posterior, p) or not self._lacking(p)]
+    def frontier(self, chosen: Program) -> list[FrontierPoint]:
+        return frontier(self.posterior, list(dict.fromkeys([chosen, *self._proven()])))
 
     async def explore(self) -> bool:
         """Makes the next batch of calls. False if there was nothing left worth asking."""
@@ -148,7 +147,7 @@ class Planner:
             await self._run(self._trying(), 1 - self._duel_share())
             with one_thread():
                 if self._progress() == before:
-                    self.leader = choose(self.posterior, self.proven() or self.programs, self.incumbent)
+                    self.leader = choose(self.posterior, self._proven() or self.programs, self.incumbent)
                     return
                 if self.behaviour:
                     self.behaviour.update(self.leader.along(self.leader.topology))
@@ -209,6 +208,10 @@ class Planner:
             tasks = range(len(seen.records), len(self.sampler.pool))[: round(count)]
             trials += [Trial(self.leader, task) for task in tasks]
         return trials
+
+    def _proven(self) -> list[Program]:
+        """The candidates that may be deployed. No conversation is, on the simulator's word alone."""
+        return [p for p in self.programs if not conversation(self.posterior, p) or not self._lacking(p)]
 
     def _lacking(self, program: Program) -> int:
         return max(min(TRIED, len(self.sampler.pool)) - len(self.seen.scores.get(program, ())), 0)

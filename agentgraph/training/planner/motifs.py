@@ -71,6 +71,7 @@ class MotifPosterior:
             level = list(dict.fromkeys(larger for motif in parents for larger in self._larger(motif)))
             self._add(level := draw.sample(level, min(len(level), most)))
         self.posterior = self._joint_prior()  # [H, D, L]. What it lacks of 1 is the chance of no motif
+        self._offsets, self._null_offset = np.zeros(self.posterior.shape, np.float32), 0.0  # their means
 
     def update(self, seen: Evidence, right: np.ndarray, weights: np.ndarray) -> None:
         """Exact odds, after listing the neighbours of the likeliest motifs and any surprising success."""
@@ -90,8 +91,11 @@ class MotifPosterior:
         none = null.sum((0, 1, 2)) + np.log(OFFSET_PRIOR)
         evidence += none - none.max()
         top, prior = max(evidence.max(initial=0), 0), self._joint_prior()
-        odds = prior * np.exp(evidence - top).sum(-1)
-        self.posterior = odds / (odds.sum() + (1 - prior.sum()) * np.exp(none - none.max() - top).sum())
+        likelihood, without = np.exp(evidence - top) + 1e-30, np.exp(none - none.max())
+        odds = prior * (marginal := likelihood.sum(-1))
+        self.posterior = odds / (odds.sum() + (1 - prior.sum()) * without.sum() * np.exp(-top))
+        self._offsets = likelihood @ OFFSETS.astype(np.float32) / marginal
+        self._null_offset = float(without @ OFFSETS / without.sum())
 
     def likeliest(self, count: int) -> list[tuple[float, Motif]]:
         mass = self.posterior.sum((1, 2))
@@ -106,13 +110,22 @@ class MotifPosterior:
         return share.sum(1), (share * seen.lifted).sum(1) / (share.sum(1) + 1e-12)
 
     def information(self, probes: Evidence, rows: np.ndarray) -> np.ndarray:
-        """KL(outcome under each hypothesis ‖ the expected outcome) [R, rows, D, L], where its motif holds."""
-        strength = self.strength(probes.links, rows).astype(np.float32)
-        room = (probes.lifted - probes.expected[:, None]).astype(np.float32)
-        shift = strength[..., None] * room[:, None, None]
-        mean = (shift * self.posterior[rows].astype(np.float32)).sum((1, 2, 3), keepdims=True)
-        null = probes.expected.astype(np.float32)[:, None, None, None]
-        return np.asarray(divergence(null + shift, null + mean) * (strength[..., None] > 0))
+        """KL(outcome under each hypothesis ‖ the expected outcome) [R, rows, D, L].
+
+        Where its motif does not hold, a probe is a control: it tells a lifted listener from an able one.
+        """
+        strength = self.strength(probes.links, rows).astype(np.float32)[..., None]
+        odds, mass = logit(probes.expected).astype(np.float32)[:, None, None, None], self.posterior[rows]
+
+        def mean(chances: np.ndarray) -> np.ndarray:
+            rest = (1 - mass.sum()) * expit(odds + self._null_offset)
+            return np.asarray(
+                (chances * mass.astype(np.float32)).sum((1, 2, 3), keepdims=True) + rest, np.float32
+            )
+
+        alone = expit(odds + self._offsets[rows])
+        lifted = alone + strength * (probes.lifted.astype(np.float32)[:, None, None] - alone)
+        return divergence(lifted, np.where(strength > 0, mean(lifted), mean(alone)))
 
     def strength(self, ancestries: Sequence[Motif], rows: np.ndarray) -> np.ndarray:
         """w [R, rows, D]"""

@@ -23,7 +23,7 @@ class Priors:
     interchangeable: float = 0.2  # times as many where all have one role, and so no knowledge of their own
     further_motif: float = 0.5  # the chance that an established one can be extended
     offset: float = 0.45  # how far the listening model may be off about a listener, in log-odds
-    motif_sizes: tuple[float, ...] = (0.6, 0.14, 0.05, 0.008)  # the mass of each shape of 1, 2, … links
+    motif_sizes: tuple[float, ...] = (1.3, 0.14, 0.05, 0.005)  # the odds of each shape of 1, 2, … links
     drawn_odds: float = 3  # for each of its links that the user drew
     quiet_odds: float = 3  # a member that gives no answer is there to inform, so it is the likelier source
     # The share of a listener's errors that a motif removes, and the chance of each.

@@ -7,7 +7,7 @@ most inboxes cost one call.
 """
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cache
 from typing import NamedTuple
 
@@ -37,6 +37,20 @@ class Shortlist(NamedTuple):
     freshness: float  # what is left of a probe's information once another has asked its task
 
 
+class History(NamedTuple):
+    """The calls made so far."""
+
+    stored: defaultdict[int, list[Response]]  # by task
+    repeats: Counter[tuple[int, int]]
+
+    @classmethod
+    def of(cls, responses: list[Response]) -> "History":
+        stored = defaultdict(list)
+        for response in responses:
+            stored[response.task].append(response)
+        return cls(stored, repeats(responses))
+
+
 class Prober:
     def __init__(self, space: ProgramSpace, behaviour: Behaviour, draw: random.Random) -> None:
         self.space, self.behaviour, self.seen, self.draw = space, behaviour, behaviour.observations, draw
@@ -52,11 +66,8 @@ class Prober:
     def offers(self, room: float) -> list[Offer]:
         hopes = {layer: self._hope(layer) + 1e-9 for layer in self.behaviour.motifs}
         drawn = sorted(hopes, key=lambda layer: self.draw.expovariate(1) / hopes[layer])[:LISTENERS]
-        responses = self.seen.responses(self.behaviour.program)
-        self._stored, self._repeats = defaultdict(list), repeats(responses)
-        for response in responses:
-            self._stored[response.task].append(response)
-        lists = [shortlist for layer in drawn if (shortlist := self._shortlist(layer))]
+        history = History.of(self.seen.responses(self.behaviour.program))
+        lists = [shortlist for layer in drawn if (shortlist := self._shortlist(layer, history))]
         values, offers = [own.information @ own.worth / PROOF for own in lists], list[Offer]()
         while room > 0 and lists:
             rates = [value / own.prices for value, own in zip(values, lists, strict=True)]
@@ -98,19 +109,19 @@ class Prober:
         gain *= CHECKING ** (1 - behaviour.listening.manner.freshness[who])
         return (self.seen.comparable and not layer.root) * gain.numpy() / len(gain)
 
-    def _shortlist(self, layer: MotifPosterior) -> Shortlist | None:
+    def _shortlist(self, layer: MotifPosterior, history: History) -> Shortlist | None:
         behaviour, worth = self.behaviour, self._motif_worth(layer)
         odds = worth.sum((1, 2)) + 1e-15
         rows = np.argsort(-odds, kind="stable")[:HYPOTHESES]
         freshness = float(behaviour.listening.manner.freshness[self._usual[layer.listener]])
         likely = self.draw.choices(layer.motifs, odds.tolist(), k=4 * PROBES)
-        if not (probes := self._probes(layer, likely, freshness)):
+        if not (probes := self._probes(layer, likely, history)):
             return None
         responses, prices = zip(*probes.values(), strict=True)
         evidence, checks = behaviour.expect(responses, layer), behaviour.checks(responses)
         chances = (evidence.expected + checks - checks.mean(0)).clip(0.01, 0.99)
         about_motifs = layer.information(evidence, rows).reshape(len(responses), -1)
-        earlier = np.array([[self._repeats[response[:2]]] for response in responses])
+        earlier = np.array([[history.repeats[response[:2]]] for response in responses])
         if not layer.root:  # there, anchors tell what a task's earlier calls have shown
             about_motifs *= (earlier + 1) ** (0.3 + 0.7 * freshness) - earlier ** (0.3 + 0.7 * freshness)
         # Whether it can check turns on the task, so a task shows that once.
@@ -120,24 +131,13 @@ class Prober:
         return Shortlist(list(probes), information, worths, np.array(prices), freshness)
 
     def _probes(
-        self, layer: MotifPosterior, likely: list[Motif], freshness: float
+        self, layer: MotifPosterior, likely: list[Motif], history: History
     ) -> dict[Trial, tuple[Response, float]]:
         """Some probes, each with the response that it asks for and its price."""
         behaviour, seen, name, who = self.behaviour, self.seen, layer.listener, self._usual[layer.listener]
-        placed = [seen.roster.at(name, seating) == who for seating in seen.evaluator.placements]
-        # An agent that holds its answer can show a gain only where it was wrong, and only once.
-        room = [
-            freshness + (answer not in (RIGHT, UNSEEN)) + 0.1 for answer in behaviour.solo[:, who].tolist()
-        ]
-        appeal = [own / (1 + self._repeats[who, task]) ** 2 for task, own in enumerate(room)]
-        if layer.root:
-            anchors = behaviour.anchors[layer]
-            appeal = [(1 - anchors.get(task, 0.7)) ** 2 for task in range(len(room))]
-        for task, record in enumerate(seen.records[: len(appeal)]):
-            appeal[task] *= placed[seen.evaluator.placement(record.task)] or 1e-9
-        probes = {}
+        appeal, probes = self._appeal(layer, history), {}
         for task in self.draw.choices(range(len(appeal)), appeal, k=PROBES):
-            graph = self._graph(name, self._links(layer, task, likely))
+            graph = self._graph(name, self._links(layer, likely, history.stored[task]))
             trial = Trial(behaviour.program.along(graph), task, name)
             *earlier, last = seen.calls(trial).values()
             if reusable := sorted(t for a in earlier if a.links for t in seen.made[a.key] if t < len(appeal)):
@@ -150,13 +150,33 @@ class Prober:
                 probes[trial] = Response(who, trial.task, last.links, said), max(whole, seen.typical)
         return probes
 
-    def _links(self, layer: MotifPosterior, task: int, likely: list[Motif]) -> Motif:
+    def _appeal(self, layer: MotifPosterior, history: History) -> list[float]:
+        """How much room each task leaves for the listener to show a gain."""
+        behaviour, seen, who = self.behaviour, self.seen, self._usual[layer.listener]
+        if layer.root:
+            appeal = [
+                (1 - behaviour.anchors[layer].get(task, 0.7)) ** 2 for task in range(len(behaviour.solo))
+            ]
+        else:
+            # An agent that holds its answer can show a gain only where it was wrong, and only once.
+            freshness = float(behaviour.listening.manner.freshness[who])
+            appeal = [
+                (freshness + (answer not in (RIGHT, UNSEEN)) + 0.1) / (1 + history.repeats[who, task]) ** 2
+                for task, answer in enumerate(behaviour.solo[:, who].tolist())
+            ]
+        placed = [seen.roster.at(layer.listener, seating) == who for seating in seen.evaluator.placements]
+        return [
+            own * (placed[seen.evaluator.placement(record.task)] or 1e-9)
+            for own, record in zip(appeal, seen.records, strict=False)
+        ]
+
+    def _links(self, layer: MotifPosterior, likely: list[Motif], stored: list[Response]) -> Motif:
         """A few likely motifs at once, some stored messages, some members alone, or a dense graph."""
         draw, agents, roll = self.draw, self.seen.team.agents, self.draw.random()
         name = layer.listener
         if roll < 0.45:
             return frozenset().union(*draw.sample(likely, draw.choice((1, 1, 2, 2, 3))))
-        if roll < 0.75 and (stored := self._stored[task]):
+        if roll < 0.75 and stored:
             picked = draw.choices(stored, k=draw.randint(1, 4))
             senders = {self.seen.roster.respondents[r.who].node: r.links for r in picked}
             links = {(sender, name) for sender in senders}.union(*senders.values())

@@ -37,7 +37,7 @@ async def train(problem: Problem) -> Trained:
             GraphDistribution.around(problem.space, topology), topology, team, Findings(notes=[TOO_LITTLE])
         )
     if problem.within is not None:
-        program = pick(explain(planner, program).frontier, problem.caps, problem.within).program
+        program = pick(planner.frontier(program), problem.caps, problem.within).program
     recorded = [record.task for record in planner.seen.records]
     own = planner.incumbent
     if own and program != own and excess(describe(planner.posterior, [own])[0], problem.caps) <= 1:
@@ -98,10 +98,12 @@ def _idle(planner: Planner, program: Program, reduced: Program, worth: Differenc
         return False
     if worth.high < 0:
         return True
+    posterior = planner.posterior
     with one_thread():
-        simulated = planner.posterior.simulated(program) - planner.posterior.simulated(reduced)
-        believed = np.subtract(*planner.posterior.accuracy([program, reduced]))
-    return bool(simulated < NEGLIGIBLE and (believed < NEGLIGIBLE or worth.high < 8 * NEGLIGIBLE))
+        if posterior.simulator and program.choices == reduced.choices:  # it has learned from every call
+            return posterior.simulated(program) - posterior.simulated(reduced) < NEGLIGIBLE
+        believed = np.subtract(*posterior.accuracy([program, reduced]))
+    return bool(believed < NEGLIGIBLE or worth.high < 8 * NEGLIGIBLE)
 
 
 def _distribution(planner: Planner, program: Program) -> nn.Module:

@@ -66,9 +66,17 @@ def test_a_planted_motif_is_recovered_from_random_graphs_and_none_from_noise(pla
 
 def test_a_listener_that_is_abler_than_was_thought_is_given_no_motif():
     motifs, inboxes = motifs_of("abc"), [frozenset(), frozenset({("b", "a")}), frozenset({("c", "a")})]
-    right = np.tile(np.arange(100) < 58, 3).astype(float)
+    prior, right = motifs.posterior.sum(), np.tile(np.arange(100) < 58, 3).astype(float)
     motifs.update(evidence([links for links in inboxes for _ in range(100)], 0.4, 0.6), right, np.ones(300))
-    assert motifs.posterior.sum() < 0.2
+    assert motifs.posterior.sum() == pytest.approx(prior, abs=0.02)
+
+
+def test_a_control_is_asked_for_once_a_listener_has_done_well_only_on_one_inbox():
+    motifs, fed, control = motifs_of("abc"), frozenset({("b", "a")}), frozenset({("c", "a")})
+    motifs.update(evidence([fed] * 100, 0.6, 0.75), (np.arange(100) < 75).astype(float), np.ones(100))
+    row = np.array([motifs.motifs.index(fed)])
+    again, without = motifs.information(evidence([fed, control], 0.6, 0.75), row).mean((1, 2, 3))
+    assert without > 2 * again
 
 
 def test_turns_with_one_ancestry_share_a_key_and_others_do_not():

@@ -34,7 +34,7 @@ async def mend(stage, edges, calls=600, **options):
 
 async def test_a_missing_edge_is_added_and_a_useless_agent_dropped(stage):
     trained = await mend(stage, [BEST[0], "mood -> draft", *BEST[2:]])
-    assert trained.topology.edges >= Topology.of(BEST).edges and "mood" not in trained.topology.nodes
+    assert trained.topology == Topology.of(BEST)
     assert len(stage.log) <= 600
 
 
@@ -50,7 +50,7 @@ async def test_too_small_a_budget_keeps_the_users_pipeline(stage, calls):
 
 
 async def test_a_pipeline_is_found_from_no_graph(stage):
-    assert (await mend(stage, None)).topology.edges >= Topology.of(BEST).edges
+    assert (await mend(stage, None)).topology == Topology.of(BEST)
 
 
 async def test_forecasters_who_are_wrong_are_dropped(stage):

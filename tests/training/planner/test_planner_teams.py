@@ -55,9 +55,12 @@ async def test_it_goes_on_from_one_useful_message_to_a_second(stage):
     )
 
 
-async def test_a_conversation_in_doubt_gives_way_to_the_best_vote(stage, monkeypatch):
+async def test_a_conversation_in_doubt_gives_way_to_the_best_vote_unless_that_costs_much(stage, monkeypatch):
+    rules = solvers(stage, a=0.6, b=0.5, c=0.5, x=0) | {"k": stage.checker("k")}
     monkeypatch.setattr(choice, "CREDIBLE", 1.01)
-    trained = await stage.train(solvers(stage, a=0.6, b=0.5, c=0.5, x=0) | {"k": stage.checker("k")}, 150)
+    assert (await stage.train(rules, 150)).topology.senders("k")
+    monkeypatch.setattr(choice, "AFFORDABLE", 1)
+    trained = await stage.train(rules, 150)
     assert {edge.receiver for edge in trained.topology} == {"decision"}
     assert "a" in trained.topology.nodes and "x" not in trained.topology.nodes
 
