@@ -35,6 +35,13 @@ _LAYOUT = re.compile(
     r"|\^ ?\{?\\circ\}?|\\degree\b"
 )
 _FRACTION = re.compile(r"(\d? ?)\\[cdt]?frac ?(?:\{ ?(-?\d+) ?\}|(\d)) ?(?:\{ ?(\d+) ?\}|(\d))")
+_RECURRING = re.compile(
+    r"""(?<![\d.])(?P<whole>\d{1,30})\.
+    (?: (?P<fixed>\d{0,30}?)(?:\\(?:overline|bar)\ ?(?:\{(\d{1,30})\}|(\d))|((?:\d\u0305){1,30}))
+      | (\d)\6{0,30}\ (?:repeating|recurring)\b
+      | \((\d{1,30})\) )""",
+    re.VERBOSE,
+)
 _NUMBER = re.compile(
     r"""
     (?<![\w.])(?P<sign>-|\A-\ |(?<=[(=$])-\ |(?<=[(=$]\ )-\ |(?i:negative|minus)\ |)
@@ -43,10 +50,12 @@ _NUMBER = re.compile(
       | (?P<plain>[1-9]\d{0,2}(?:[,\ ]\d{3}){1,30}(?!\d)(?:\.\d{1,99})?
           |\d{1,99}(?:\.\d{1,99}|,\d\d?(?![\d,]))?|\.\d{1,99})
         (?:(?:[eE]|\ ?(?:[x*]|\\times|\\cdot)\ ?10\^[{(]?)(?P<power>[-+]?\d{1,2})[})]?)?(?!\d) )
-    (?:\ (?P<scale>hundred|thousand|million|billion|trillion)\b)?(?P<percent>\ ?(?:%|per\ ?cent\b))?""",
+    (?P<scale>(?:\ (?:hundred|thousand|million|billion|trillion)|\ ?bn|[kKmMbB])\b)?
+    (?P<percent>\ ?(?:%|per\ ?cent\b))?""",
     re.VERBOSE | re.ASCII,
 )
-_SCALES = {None: 1, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_POWERS = {"hundred": 2, "thousand": 3, "k": 3, "million": 6, "billion": 9, "bn": 9, "trillion": 12}
+_MONEY_POWERS = {"k": 3, "m": 6, "b": 9}  # without a currency, 300K is in kelvins and 5m in metres
 
 
 def from_unicode(text: str) -> str:
@@ -71,6 +80,7 @@ def unstyled(text: str) -> str:
 def plain(text: str) -> str:
     """As it would be typed, so far as it can be: `3\\frac13` is `3 1/3`."""
     text = _SPEECH.sub(lambda words: _SPOKEN[words[0]], unstyled(from_unicode(text)))
+    text = _RECURRING.sub(_exact, text)
     return _FRACTION.sub(_slashed, text) if "frac" in text else text
 
 
@@ -89,7 +99,9 @@ def value_of(number: re.Match[str]) -> Fraction | None:
         value = int(number["whole"] or 0) + Fraction(int(number["top"]), int(number["bottom"]))
     else:
         return None
-    return value * _SCALES[number["scale"]] * (-1 if number["sign"] or number["inner"] else 1)
+    scale = (number["scale"] or "").strip()
+    power = _POWERS.get(scale) or bool(number["currency"]) * _MONEY_POWERS.get(scale.lower(), 0)
+    return value * Fraction(10) ** power * (-1 if number["sign"] or number["inner"] else 1)
 
 
 def braced(text: str) -> str:
@@ -100,6 +112,13 @@ def braced(text: str) -> str:
         if not depth:
             return text[1 : brace.start()]
     return ""
+
+
+def _exact(decimal: re.Match[str]) -> str:
+    """0.1666… is 1/10 + 6/90."""
+    fixed, period = decimal["fixed"] or "", next(filter(None, decimal.groups()[2:])).replace("\u0305", "")
+    scaled = int(decimal["whole"] + fixed) + Fraction(int(period), 10 ** len(period) - 1)
+    return str(scaled / 10 ** len(fixed))
 
 
 def _slashed(fraction: re.Match[str]) -> str:

@@ -23,12 +23,12 @@ _ARITHMETIC = re.compile(r"\d[^=,]{0,20}[-+*/x] ?\$?\d[^=]{0,40}=")
 _APPROXIMATELY = re.compile(r"≈|\\approx")
 _FUNCTION = r"\\(?!approx)[a-zA-Z]+|(?<![a-z])(?:log|ln|sin|cos|tan|exp)(?![a-z])"
 _FORMULA = re.compile(
-    rf"(?:{_FUNCTION}|[-+*/^_<>{{}}()\[\]\d ]|[.,](?= ?-?\d|\\)|(?<![A-Za-z'])[a-z](?![A-Za-z']))+"
+    rf"(?:{_FUNCTION}|[-+*/^_<>{{}}()\[\]\d ]|[.,](?= ?-?\d|\\)|:(?=\d)|(?<![A-Za-z'])[a-z](?![A-Za-z']))+"
 )
 _OPERATOR_BEFORE = re.compile(rf"{_FUNCTION}|\^|[a-z] ?[-+*/<>] ?$")
 _OPERATOR_AFTER = re.compile(
     rf" ?(?:{_FUNCTION}|[-+*/^_x] ?[-({{]*(?:\$?\d|{_FUNCTION})|[-+*^] ?\{{?[b-z]\b)"
-    r"|[einxyz]\b|[a-z] ?[-+*] ?\d|\.\\|\(-?\d|, ?-?\d+ ?[)\]]"
+    r"|[einxyz]\b|[a-z] ?[-+*] ?\d|\.\\|\(-?\d|, ?-?\d+ ?[)\]]|:(?!00)\d"
 )
 
 
