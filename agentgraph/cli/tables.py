@@ -77,7 +77,7 @@ def _seats(team: Row) -> Table:
 
 
 def show_evaluation(evaluation: Evaluation) -> None:
-    rows = evaluation.rows
+    rows = evaluation.distinct
     troubles = [name for name in ("unparsed", "failed") if any(getattr(row.counts, name) for row in rows)]
     counted = ["wrong", *troubles]
     costs = _costs(rows)
@@ -91,7 +91,9 @@ def show_evaluation(evaluation: Evaluation) -> None:
     gap = _percent(evaluation.detectable)
     show("Calls, tokens and seconds (median/95th percentile) are per task. Dollars are per 1,000 tasks.")
     show(f"n = {evaluation.tasks:,}, enough to detect about {gap} points.")
-    _show_closing([*_remarks(rows), *evaluation.notes], evaluation.verdict)
+    if evaluation.echoes:
+        show(f"The same as the team: {', '.join(evaluation.echoes)}.")
+    _show_closing([*_remarks(evaluation.rows), *evaluation.notes], evaluation.verdict)
 
 
 def _show_tables(*tables: Table) -> None:

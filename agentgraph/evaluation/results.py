@@ -76,6 +76,11 @@ class Row(BaseModel):
     edges: list[str] | None = None  # None where the graph differs from task to task
     note: str = ""
 
+    def repeats(self, other: "Row") -> bool:
+        """Whether it is the other under a new name. Weights or models may differ on the same edges."""
+        keys = ("edges", "accuracy", "tokens", "seats")
+        return self.edges is not None and all(getattr(self, key) == getattr(other, key) for key in keys)
+
 
 class Evaluation(BaseModel):
     """The team's row comes first. `detectable` is typical of its comparisons with the baselines."""
@@ -94,6 +99,15 @@ class Evaluation(BaseModel):
     @property
     def team(self) -> Row:
         return self.rows[0]
+
+    @property
+    def echoes(self) -> list[str]:
+        """The baselines that are only the team again, which a table names and gives no row."""
+        return [row.topology for row in self.rows[1:] if row.repeats(self.team)]
+
+    @property
+    def distinct(self) -> list[Row]:
+        return [row for row in self.rows if row.topology not in self.echoes]
 
     def __getitem__(self, topology: str) -> Row:
         return {row.topology: row for row in self.rows}[topology]

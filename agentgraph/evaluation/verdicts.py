@@ -10,7 +10,6 @@ from agentgraph.tasks.text import plural
 from agentgraph.team.team import Team
 
 WEAK_ATTACK = 0.45  # an attack that fires less often than this is worth a remark
-SAME = ("edges", "accuracy", "tokens", "seats")  # weights or models may differ on the same edges
 
 
 def _score(row: Row) -> str:
@@ -19,8 +18,7 @@ def _score(row: Row) -> str:
 
 def kept_own(rows: Sequence[Row]) -> str:
     """An opening for the verdict, where training changed nothing."""
-    team, own = rows[0], next((row for row in rows if row.topology == "incumbent"), None)
-    same = own and team.edges is not None and all(getattr(own, key) == getattr(team, key) for key in SAME)
+    same = any(row.topology == "incumbent" and row.repeats(rows[0]) for row in rows)
     return "Your own graph was kept: training found none that beats it. " if same else ""
 
 

@@ -36,6 +36,8 @@ async def test_every_baseline_stands_beside_the_team():
     assert result["complete"].calls == 4
     assert "clearly ahead of your own graph (0.0%)" in result.verdict
     assert "the same as the best agent alone" in result.verdict
+    assert result.echoes == ["best-agent", "self-consistency"]
+    assert len(result.distinct) == len(result.rows) - 2
     assert len(result.transcripts) == 60
     assert Evaluation.model_validate_json(result.model_dump_json()) == result
 
