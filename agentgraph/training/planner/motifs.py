@@ -157,7 +157,10 @@ class MotifPosterior:
 
     def _joint_prior(self) -> np.ndarray:
         scale = min(1, self._chance / (self.prior.sum() or 1))
-        return np.asarray(scale * self.prior[:, None, None] * DILUTION_PRIOR[:, None] * LIFT_PRIOR)
+        crowded = (self._sizes[:, 1:] - len(self.root) > 1) & (PER_MESSAGE < 1)
+        dilutions = DILUTION_PRIOR * PRIORS.crowded_odds**crowded
+        dilutions /= dilutions.sum(1, keepdims=True)
+        return np.asarray(scale * self.prior[:, None, None] * dilutions[..., None] * LIFT_PRIOR)
 
     def _add(self, motifs: Iterable[Motif]) -> None:
         new = [

@@ -19,11 +19,11 @@ class Priors:
     judge_rarity: float = -0.5
     surprise: float = 0.02  # the share of answers that follow no rule
 
-    motifs: float = 0.9  # expected in a team, and at most a half for any listener
-    interchangeable: float = 0.2  # times as many where all have one role, and so no knowledge of their own
+    motifs: float = 1.3  # expected in a team, and at most a half for any listener
+    interchangeable: float = 0.1  # times as many where all have one role, and so no knowledge of their own
     further_motif: float = 0.5  # the chance that an established one can be extended
     offset: float = 0.45  # how far the listening model may be off about a listener, in log-odds
-    motif_sizes: tuple[float, ...] = (1.3, 0.14, 0.05, 0.005)  # the odds of each shape of 1, 2, … links
+    motif_sizes: tuple[float, ...] = (1.3, 0.35, 0.15, 0.01)  # the odds of each shape of 1, 2, … links
     drawn_odds: float = 3  # for each of its links that the user drew
     quiet_odds: float = 3  # a member that gives no answer is there to inform, so it is the likelier source
     # The share of a listener's errors that a motif removes, and the chance of each.
@@ -41,6 +41,7 @@ class Priors:
         (0.4, 1, 0.2),
         (1, 0.85, 0.15),
     )
+    crowded_odds: float = 0.25  # of dilution by messages, for a listener that makes use of several links
 
     # How far the simulator may be off about a program's edges, and how much an option may matter.
     edge_errors: tuple[tuple[float, float], ...] = ((0.02, 0.55), (0.07, 0.3), (0.2, 0.15))

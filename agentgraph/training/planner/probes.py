@@ -24,6 +24,7 @@ PROOF = 3  # nats that it takes to establish a hypothesis
 LISTENERS, PROBES, HYPOTHESES = 6, 32, 300  # considered at once: for the batch, and for each listener
 WIDEST, DENSEST = 10, 6  # senders in an inbox, and members in a dense graph
 CHECKING = 4  # times its gain, for a checker that holds its answers: a few calls on it settle a lot
+DEEPENED = 0.6  # of probes, whose senders have read others where such a message is stored
 UPSTREAM = 0.5  # a new upstream call counts for this much, since it tests its own reader too
 
 
@@ -136,8 +137,13 @@ class Prober:
         """Some probes, each with the response that it asks for and its price."""
         behaviour, seen, name, who = self.behaviour, self.seen, layer.listener, self._usual[layer.listener]
         appeal, probes = self._appeal(layer, history), {}
+        # A checker shows best on independent answers.
+        deep = DEEPENED * (self._motif_worth(layer).sum() > self._checking_worth(layer).sum())
         for task in self.draw.choices(range(len(appeal)), appeal, k=PROBES):
-            graph = self._graph(name, self._links(layer, likely, history.stored[task]))
+            links = self._links(layer, likely, history.stored[task])
+            if self.draw.random() < deep:
+                links = self._deepened(links, name, history.stored[task])
+            graph = self._graph(name, links)
             trial = Trial(behaviour.program.along(graph), task, name)
             *earlier, last = seen.calls(trial).values()
             if reusable := sorted(t for a in earlier if a.links for t in seen.made[a.key] if t < len(appeal)):
@@ -189,6 +195,20 @@ class Prober:
         return layer.root | {
             (a, b) for a, b in links if a in agents and (b in agents or b == name) and a != name
         }
+
+    def _deepened(self, links: Motif, listener: str, stored: list[Response]) -> Motif:
+        """A stored message whose author had read others costs no more than a solo one, and tests more."""
+        options = [response for response in stored if response.links]
+        for response in self.draw.sample(options, len(options)):
+            author = self.seen.roster.respondents[response.who].node
+            # Whoever already reads, or is read on the way, must keep its inbox, or its call is a new one.
+            fixed = {listener}.union(*(link for link in links if link[1] != listener))
+            shared = fixed & set().union(*response.links)
+            fits = all(link[1] not in shared for link in links ^ response.links)
+            reply = self.seen.team.rounds > 1 and response.links == {(listener, author)}
+            if (author, listener) in links and author not in fixed and (fits or reply):
+                links |= response.links
+        return links
 
     def _guess(self, sender: str, task: int) -> int:
         """What it said alone stands in for what it will say."""
