@@ -23,6 +23,8 @@ from agentgraph.training.planner.motifs import (
     Evidence,
     MotifPosterior,
 )
+from agentgraph.training.planner.observations import Response
+from agentgraph.training.planner.probes import Prober
 from agentgraph.training.planner.search import climb
 from agentgraph.training.planner.surrogate import ProgramSurrogate
 
@@ -77,6 +79,28 @@ def test_a_control_is_asked_for_once_a_listener_has_done_well_only_on_one_inbox(
     row = np.array([motifs.motifs.index(fed)])
     again, without = motifs.information(evidence([fed, control], 0.6, 0.75), row).mean((1, 2, 3))
     assert without > 2 * again
+
+
+@pytest.mark.parametrize(
+    ("asked", "author", "read", "rounds", "taken"),
+    [
+        ("ba", "b", "cb", 1, True),
+        ("ba ca", "b", "cb", 1, True),
+        ("ba", "c", "dc", 1, False),  # not a sender
+        ("ba db", "b", "cb", 1, False),  # it is to read someone else
+        ("ba ca dc", "b", "cb", 1, False),  # the c that it read had not read d
+        ("ba", "b", "ab", 1, False),
+        ("ba", "b", "ab", 2, True),
+    ],
+)
+def test_a_probe_takes_in_a_stored_message_only_where_that_needs_no_new_call(
+    asked, author, read, rounds, taken
+):
+    asked, read = (frozenset(map(tuple, links.split())) for links in (asked, read))
+    roster = SimpleNamespace(respondents=[SimpleNamespace(node=author)], usual={})
+    seen = SimpleNamespace(roster=roster, team=SimpleNamespace(rounds=rounds))
+    prober = Prober(None, SimpleNamespace(observations=seen), random.Random(0))
+    assert prober._deepened(asked, "a", [Response(0, 0, read)]) == (asked | read if taken else asked)
 
 
 def test_turns_with_one_ancestry_share_a_key_and_others_do_not():
