@@ -111,12 +111,13 @@ class Prober:
         return (self.seen.comparable and not layer.root) * gain.numpy() / len(gain)
 
     def _shortlist(self, layer: MotifPosterior, history: History) -> Shortlist | None:
-        behaviour, worth = self.behaviour, self._motif_worth(layer)
+        behaviour, worth, checking = self.behaviour, self._motif_worth(layer), self._checking_worth(layer)
         odds = worth.sum((1, 2)) + 1e-15
         rows = np.argsort(-odds, kind="stable")[:HYPOTHESES]
         freshness = float(behaviour.listening.manner.freshness[self._usual[layer.listener]])
         likely = self.draw.choices(layer.motifs, odds.tolist(), k=4 * PROBES)
-        if not (probes := self._probes(layer, likely, history)):
+        deep = DEEPENED * (worth.sum() > checking.sum())  # a checker shows best on independent answers
+        if not (probes := self._probes(layer, likely, history, deep)):
             return None
         responses, prices = zip(*probes.values(), strict=True)
         evidence, checks = behaviour.expect(responses, layer), behaviour.checks(responses)
@@ -128,17 +129,15 @@ class Prober:
         # Whether it can check turns on the task, so a task shows that once.
         about_checking = divergence(chances, evidence.expected).T / (earlier + 1) ** (2 - 2 * freshness)
         information = np.hstack([about_motifs, about_checking])
-        worths = np.concatenate([worth[rows].ravel(), self._checking_worth(layer)]).astype(np.float32)
+        worths = np.concatenate([worth[rows].ravel(), checking]).astype(np.float32)
         return Shortlist(list(probes), information, worths, np.array(prices), freshness)
 
     def _probes(
-        self, layer: MotifPosterior, likely: list[Motif], history: History
+        self, layer: MotifPosterior, likely: list[Motif], history: History, deep: float
     ) -> dict[Trial, tuple[Response, float]]:
-        """Some probes, each with the response that it asks for and its price."""
+        """Some probes, a share `deep` of them deepened, each with the response it asks for and its price."""
         behaviour, seen, name, who = self.behaviour, self.seen, layer.listener, self._usual[layer.listener]
         appeal, probes = self._appeal(layer, history), {}
-        # A checker shows best on independent answers.
-        deep = DEEPENED * (self._motif_worth(layer).sum() > self._checking_worth(layer).sum())
         for task in self.draw.choices(range(len(appeal)), appeal, k=PROBES):
             links = self._links(layer, likely, history.stored[task])
             if self.draw.random() < deep:
